@@ -1,0 +1,66 @@
+-- Helpers that the library implements.
+
+CREATE FUNCTION hookline_internal.new_id(prefix text) RETURNS text
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hookline_new_id';
+
+-- Wakes the worker that owns the tenant, or with NULL all of them, when this transaction commits.
+CREATE FUNCTION hookline_internal.wake(tenant_id text) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_wake';
+
+-- Which of so many workers owns the tenant.
+CREATE FUNCTION hookline_internal.owner_of(tenant_id text, workers integer) RETURNS integer
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'hookline_owner_of';
+
+-- Stores a message for any tenant, the reserved one too. With only_endpoint it is not fanned out.
+CREATE FUNCTION hookline_internal.store_message(tenant_id text, event_type text, data anycompatible,
+                                                subject text, only_endpoint text) RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_store_message';
+
+-- Why an endpoint does not take a message (no_match or filtered), or NULL if it does.
+CREATE FUNCTION hookline_internal.mismatch(event_types text[], filter jsonb, event_type text, body text) RETURNS text
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hookline_mismatch';
+
+-- Why an endpoint is not given an event due at that time (too_early or disabled), or NULL if it is.
+CREATE FUNCTION hookline_internal.absence(endpoint jsonb, due_at timestamptz) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'hookline_absence';
+
+-- Any bytes as text that this database's encoding can hold.
+CREATE FUNCTION hookline_internal.readable(bytes bytea) RETURNS text
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'hookline_readable';
+
+CREATE FUNCTION hookline_internal.in_flight() RETURNS text[]
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hookline_in_flight';
+
+-- The library's version, what shared memory knows of the launcher and workers, and faults in the GUCs.
+CREATE FUNCTION hookline_internal.runtime() RETURNS json
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hookline_runtime';
+
+CREATE FUNCTION hookline_internal.effective_settings() RETURNS json
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hookline_effective_settings';
+
+-- What keeps values sealed with these keys from being opened, or NULL.
+CREATE FUNCTION hookline_internal.key_problem(key_ids text[]) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'hookline_key_problem';
+
+-- Whether this data is a restored or cloned copy that has not been resumed.
+CREATE FUNCTION hookline_internal.is_copy() RETURNS boolean
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hookline_is_copy';
+
+CREATE FUNCTION hookline_internal.claim_home() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_claim_home';
+
+-- Backends cache the settings and the home; this drops those caches when the change commits.
+CREATE FUNCTION hookline_internal.configuration_changed() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_configuration_changed';
+
+CREATE TRIGGER configuration_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON hookline_internal.settings
+FOR EACH STATEMENT EXECUTE FUNCTION hookline_internal.configuration_changed();
+ALTER TABLE hookline_internal.settings ENABLE ALWAYS TRIGGER configuration_changed;
+
+CREATE TRIGGER configuration_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON hookline_internal.home
+FOR EACH STATEMENT EXECUTE FUNCTION hookline_internal.configuration_changed();
+ALTER TABLE hookline_internal.home ENABLE ALWAYS TRIGGER configuration_changed;
+
+-- Has the launcher start a worker at commit, or warns that there is no launcher.
+CREATE FUNCTION hookline_internal.installed() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_installed';

@@ -1,0 +1,112 @@
+//! An endpoint as it is stored, and which events it takes.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::error::{Code, Result};
+use super::filter::{Document, Filter};
+use super::options::Node;
+use super::pattern;
+use super::signing::Scheme;
+use super::time::Time;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Enabled,
+    Paused,
+    Disabled,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct PreviousSecret {
+    pub secret: String,
+    pub expires_at: Time,
+}
+
+/// The columns that may be sealed. `headers`, `auth` and `tls` open to JSON.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sealed {
+    pub secret: String,
+    pub previous_secrets: Vec<PreviousSecret>,
+    pub headers: Option<String>,
+    pub auth: Option<String>,
+    pub tls: Option<String>,
+}
+
+impl Sealed {
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let secrets = self.previous_secrets.iter_mut().map(|previous| &mut previous.secret).chain([&mut self.secret]);
+        secrets.chain([&mut self.headers, &mut self.auth, &mut self.tls].into_iter().flatten())
+    }
+}
+
+/// When an endpoint was there to be given events.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Presence {
+    pub created_at: Time,
+    pub disabled_at: Option<Time>,
+    pub disabled_periods: Vec<(Time, Time)>,
+}
+
+impl Presence {
+    /// Why an event due at that time is not for this endpoint. The time of the fan-out plays no part.
+    pub fn absence(&self, due_at: Time) -> Option<&'static str> {
+        if due_at < self.created_at {
+            return Some("too_early");
+        }
+        let was_disabled = self.disabled_at.is_some_and(|since| since <= due_at)
+            || self.disabled_periods.iter().any(|(from, until)| (*from..*until).contains(&due_at));
+        was_disabled.then_some("disabled")
+    }
+}
+
+/// A row of the table `endpoints`, as JSON carries it in and out.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoredEndpoint {
+    pub id: String,
+    pub tenant_id: String,
+    pub url: String,
+    pub description: Option<String>,
+    pub event_types: Option<Vec<String>>,
+    pub filter: Option<Value>,
+    pub timeout: Option<String>,
+    pub retry_policy: Option<Value>,
+    pub rate_limit: Option<Value>,
+    pub max_in_flight: Option<u32>,
+    pub legacy_signature: Option<Value>,
+    pub metadata: Option<Value>,
+    pub signing: Scheme,
+    pub header_names: Option<Vec<String>>,
+    pub auth_type: Option<String>,
+    /// Which of `secret`, `auth` and `tls` refer to files.
+    pub file_backed: Vec<String>,
+    pub status: Status,
+    pub verified_at: Option<Time>,
+    pub health_epoch: i64,
+    #[serde(flatten)]
+    pub sealed: Sealed,
+    #[serde(flatten)]
+    pub presence: Presence,
+}
+
+pub struct Subscription {
+    patterns: Option<Vec<String>>,
+    filter: Option<Filter>,
+}
+
+impl Subscription {
+    pub fn new(patterns: Option<Vec<String>>, filter: Option<&Value>) -> Result<Self> {
+        let filter = filter.map(|filter| Filter::read(&Node::new(filter, "filter", Code::InvalidFilter))).transpose()?;
+        Ok(Self { patterns, filter })
+    }
+
+    /// Why the endpoint does not want this event.
+    pub fn mismatch(&self, event_type: &str, body: &Document) -> Option<&'static str> {
+        if self.patterns.as_ref().is_some_and(|patterns| !patterns.iter().any(|wanted| pattern::matches(wanted, event_type))) {
+            return Some("no_match");
+        }
+        self.filter.as_ref().is_some_and(|filter| !filter.matches(body)).then_some("filtered")
+    }
+}

@@ -1,0 +1,67 @@
+//! Errors that users see. A message never quotes a secret or a payload.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    InvalidSend,
+    InvalidEventType,
+    InvalidPayload,
+    PayloadTooLarge,
+    InvalidUrl,
+    InvalidHeader,
+    InvalidFilter,
+    InvalidSecret,
+    InvalidOption,
+    AlreadyExists,
+    PermissionDenied,
+    NotSupported,
+    /// The server or database is not in a state to do this.
+    Unavailable,
+    TransactionHasWritten,
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InvalidSend => "invalid_send",
+            Self::InvalidEventType => "invalid_event_type",
+            Self::InvalidPayload => "invalid_payload",
+            Self::PayloadTooLarge => "payload_too_large",
+            Self::InvalidUrl => "invalid_url",
+            Self::InvalidHeader => "invalid_header",
+            Self::InvalidFilter => "invalid_filter",
+            Self::InvalidSecret => "invalid_secret",
+            Self::InvalidOption => "invalid_option",
+            Self::AlreadyExists => "already_exists",
+            Self::PermissionDenied => "permission_denied",
+            Self::NotSupported => "not_supported",
+            Self::Unavailable => "unavailable",
+            Self::TransactionHasWritten => "transaction_has_written",
+        }
+    }
+
+    pub fn error(self, message: impl Into<String>, hint: impl Into<String>) -> Error {
+        Error { code: self, message: message.into(), hint: hint.into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    pub hint: String,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.code.name(), self.message)
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A name that the user gave, made short and printable for a message.
+pub fn quote(name: &str) -> String {
+    format!("{:?}", name.chars().take(80).collect::<String>())
+}

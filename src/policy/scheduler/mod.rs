@@ -1,0 +1,369 @@
+//! Decides which deliveries to read from the queue and which to start: state and time in, decisions out.
+//!
+//! Each endpoint is a lane, and the lanes of a tenant are a group. A delivery is held in memory only
+//! from shortly before its request until its result is recorded. The rest stay in the queue table,
+//! of which a lane knows only where to read next, so blocked work costs no memory and no CPU.
+
+mod lane;
+#[cfg(test)]
+mod model_tests;
+mod rota;
+mod slots;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use slotmap::{SlotMap, new_key_type};
+
+pub use self::lane::{Gate, LaneRules};
+use self::lane::{Lane, Ready};
+use self::rota::{Rota, Turn};
+use self::slots::Slots;
+use super::circuit::{Circuit, CircuitRules};
+use super::time::Time;
+
+/// How long a delivery may wait in memory for a slot.
+pub const LINGER: Duration = Duration::from_millis(100);
+/// Bodies up to this size are limited by their count alone.
+pub const SMALL_BODY: usize = 8 << 10;
+const MAX_READY: usize = 4096;
+const MAX_READY_BYTES: usize = 16 << 20;
+const MAX_LOAD: usize = 512;
+
+new_key_type! {
+    pub struct GroupId;
+    pub struct LaneId;
+}
+
+/// A delivery's place in its lane. `seq` also identifies it there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub due_at: Time,
+    pub seq: i64,
+}
+
+pub trait Job {
+    fn position(&self) -> Position;
+    fn body_bytes(&self) -> usize;
+    fn ordering_key(&self) -> Option<&Arc<str>>;
+}
+
+/// Asks for the due rows of a lane from a position on.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    pub lane: LaneId,
+    pub from: Position,
+    pub rows: usize,
+    pub bytes: usize,
+    pub tests_only: bool,
+}
+
+/// Held by a request in flight.
+pub struct Ticket {
+    lane: LaneId,
+    slots: Slots,
+    is_probe: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reply {
+    Success,
+    Failure,
+    Timeout,
+    /// The result says nothing of the endpoint as it is now.
+    Void,
+}
+
+pub struct Scheduler<J> {
+    concurrency: usize,
+    /// Requests in flight for each tenant.
+    groups: SlotMap<GroupId, usize>,
+    lanes: SlotMap<LaneId, Lane<J>>,
+    slots: Slots,
+    freed_since_load: Slots,
+    with_ready: Rota,
+    with_due_rows: Rota,
+    alarms: BTreeSet<(Time, LaneId)>,
+    ready: usize,
+    ready_bytes: usize,
+}
+
+impl<J: Job> Scheduler<J> {
+    pub fn new(concurrency: usize) -> Self {
+        Self {
+            concurrency,
+            groups: SlotMap::default(),
+            lanes: SlotMap::default(),
+            slots: Slots::default(),
+            freed_since_load: Slots::default(),
+            with_ready: Rota::default(),
+            with_due_rows: Rota::default(),
+            alarms: BTreeSet::new(),
+            ready: 0,
+            ready_bytes: 0,
+        }
+    }
+
+    pub fn set_concurrency(&mut self, concurrency: usize) {
+        self.concurrency = concurrency;
+    }
+
+    pub fn open_group(&mut self) -> GroupId {
+        self.groups.insert(0)
+    }
+
+    /// For a group whose lanes are all retired and at rest.
+    pub fn close_group(&mut self, group: GroupId) {
+        self.groups.remove(group);
+    }
+
+    /// The lane is closed until it is configured.
+    pub fn open_lane(&mut self, group: GroupId) -> LaneId {
+        self.lanes.insert(Lane::new(group))
+    }
+
+    pub fn configure(&mut self, id: LaneId, rules: LaneRules, circuit: Option<Circuit>, first: Option<Position>, now: Time) {
+        self.change(id, |lane| {
+            (lane.rules, lane.next) = (rules, first);
+            lane.circuit = circuit.unwrap_or(lane.circuit);
+            lane.congested = first.is_some_and(|first| first.due_at <= now);
+        });
+    }
+
+    /// Starts nothing more until the lane is configured again. What was ready expires.
+    pub fn close(&mut self, id: LaneId) {
+        self.change(id, |lane| {
+            lane.rules.gate = Gate::Closed;
+            lane.ready.iter_mut().for_each(|ready| ready.expires = Time(0));
+        });
+    }
+
+    /// Closes the lane, and forgets it once its last result is recorded.
+    pub fn retire(&mut self, id: LaneId) {
+        self.close(id);
+        self.change(id, |lane| lane.retired = true);
+    }
+
+    /// Takes a delivery straight from fan-out, or hands it back to be written to the queue.
+    pub fn offer(&mut self, id: LaneId, job: J, now: Time) -> Result<(), J> {
+        let fits = self.ready < MAX_READY && (job.body_bytes() <= SMALL_BODY || self.ready_bytes < MAX_READY_BYTES);
+        let Some(lane) = self.lanes.get_mut(id) else { return Err(job) };
+        let flows = lane.rules.gate == Gate::Open && !lane.congested && lane.circuit.open_until.is_none();
+        // Only the queue knows whether a key has an earlier delivery.
+        if !(fits && flows && job.ordering_key().is_none() && lane.hold(&job)) {
+            return Err(job);
+        }
+        self.push_ready(id, Ready { job, expires: now + LINGER, stored: false });
+        Ok(())
+    }
+
+    /// Tells of a row that was written to the queue, or became the head of its key.
+    pub fn queued(&mut self, id: LaneId, position: Position) {
+        self.change(id, |lane| lane.rewind(position));
+    }
+
+    /// What to read from the queue now: about as much as can start by the time it is read.
+    pub fn loads(&mut self, now: Time) -> Vec<Load> {
+        while let Some(&(_, id)) = self.alarms.first().filter(|(at, _)| *at <= now) {
+            self.alarms.pop_first();
+            let lane = &mut self.lanes[id];
+            lane.alarm = None;
+            self.with_due_rows.join(lane.group, id);
+        }
+        let freed = std::mem::take(&mut self.freed_since_load);
+        let mut planned = if self.ready < MAX_READY / 2 { self.slots.less(freed) } else { self.slots };
+        let share = (MAX_LOAD / self.with_due_rows.len().max(1)).max(1);
+        let (mut rows_left, mut bytes_left) = (MAX_LOAD, MAX_READY_BYTES.saturating_sub(self.ready_bytes));
+        let (mut loads, mut asked, mut not_due) = (Vec::new(), BTreeSet::new(), Vec::new());
+        self.with_due_rows.round(|id| {
+            let Some(lane) = self.lanes.get_mut(id) else { return Turn::Leave };
+            let Some(from) = lane.next.filter(|_| lane.load_at().is_some_and(|at| at <= now)) else {
+                not_due.push(id);
+                return Turn::Leave;
+            };
+            if rows_left == 0 || asked.contains(&id) {
+                return Turn::Passed;
+            }
+            let room = |ahead| planned.room(self.concurrency, lane.claim(self.groups[lane.group], ahead, now));
+            let by_slots = if room(0) == 0 { 0 } else { room(MAX_LOAD).max(1) };
+            let by_lane = lane.room(now, lane.finished_since_load.min(lane.rules.max_in_flight));
+            let size = lane.body_bytes.max(SMALL_BODY);
+            let by_bytes = if size == SMALL_BODY { usize::MAX } else { bytes_left.div_ceil(size) };
+            let rows = by_lane.min(by_slots).saturating_sub(lane.stored_ready).min(by_bytes).min(share).min(rows_left);
+            if rows == 0 {
+                return Turn::Passed;
+            }
+            planned.add(Slots::of(rows, rows * lane.body_bytes, lane.is_silent(now)));
+            rows_left -= rows;
+            bytes_left = bytes_left.saturating_sub(rows * lane.body_bytes);
+            lane.finished_since_load = 0;
+            asked.insert(id);
+            loads.push(Load { lane: id, from, rows, bytes: rows * size, tests_only: lane.rules.gate == Gate::TestsOnly });
+            Turn::Taken
+        });
+        not_due.into_iter().for_each(|id| self.change(id, |_| {}));
+        loads
+    }
+
+    /// Answers a load. `rest` is the position and body size of the first row that was left.
+    pub fn loaded(&mut self, id: LaneId, jobs: Vec<J>, rest: Option<(Position, usize)>, now: Time) {
+        self.change(id, |lane| {
+            lane.next = rest.map(|(position, _)| position);
+            lane.body_bytes = rest.map_or(0, |(_, bytes)| bytes);
+            lane.congested = lane.next.is_some_and(|next| next.due_at <= now);
+        });
+        for job in jobs {
+            if self.lanes.get_mut(id).is_some_and(|lane| lane.hold(&job)) {
+                self.push_ready(id, Ready { job, expires: now + LINGER, stored: true });
+            }
+        }
+    }
+
+    /// Starts all that the limits allow, tenants in turn.
+    pub fn start(&mut self, now: Time, mut start: impl FnMut(J, Ticket)) {
+        self.with_ready.round(|id| {
+            let Some(lane) = self.lanes.get_mut(id).filter(|lane| !lane.ready.is_empty()) else { return Turn::Leave };
+            let tenant_in_flight = &mut self.groups[lane.group];
+            let may_start = lane.room(now, 0) > 0 && self.slots.room(self.concurrency, lane.claim(*tenant_in_flight, 0, now)) > 0;
+            // An expiry of zero marks what was read before the lane was last closed.
+            let Some(Ready { job, stored, .. }) = lane.ready.pop_front_if(|ready| may_start && ready.expires != Time(0)) else {
+                return Turn::Passed;
+            };
+            lane.stored_ready -= usize::from(stored);
+            self.ready -= 1;
+            self.ready_bytes -= job.body_bytes();
+            let ticket = Ticket { lane: id, slots: Slots::of(1, job.body_bytes(), lane.is_silent(now)), is_probe: lane.circuit.open_until.is_some() };
+            self.slots.add(ticket.slots);
+            *tenant_in_flight += 1;
+            lane.in_flight += 1;
+            lane.probing |= ticket.is_probe;
+            if let Some(rate) = lane.rules.rate {
+                lane.debt.spend(rate, now);
+            }
+            start(job, ticket);
+            Turn::Taken
+        });
+    }
+
+    /// Forgets deliveries that found no slot in time. Returns those that have no row in the queue yet.
+    pub fn expire(&mut self, now: Time) -> Vec<J> {
+        let is_stale = |id: &LaneId| self.lanes.get(*id).and_then(|lane| lane.ready.front()).is_some_and(|ready| ready.expires <= now);
+        let mut unwritten = Vec::new();
+        for id in self.with_ready.lanes().filter(is_stale).collect::<Vec<_>>() {
+            let (mut count, mut bytes) = (0, 0);
+            self.change(id, |lane| {
+                lane.congested = true;
+                while let Some(Ready { job, stored, .. }) = lane.ready.pop_front_if(|ready| ready.expires <= now) {
+                    (count, bytes) = (count + 1, bytes + job.body_bytes());
+                    lane.release(job.position().seq);
+                    if stored {
+                        lane.stored_ready -= 1;
+                        lane.rewind(job.position());
+                    } else {
+                        unwritten.push(job);
+                    }
+                }
+            });
+            self.ready -= count;
+            self.ready_bytes -= bytes;
+        }
+        unwritten
+    }
+
+    /// Frees the slot of a request. Returns the circuit before and after.
+    pub fn finish(&mut self, ticket: Ticket, reply: Reply, rules: CircuitRules, now: Time) -> (Circuit, Circuit) {
+        self.slots = self.slots.less(ticket.slots);
+        self.freed_since_load.add(ticket.slots);
+        self.groups[self.lanes[ticket.lane].group] -= 1;
+        let before = self.lanes[ticket.lane].circuit;
+        self.change(ticket.lane, |lane| {
+            lane.in_flight -= 1;
+            lane.finished_since_load += 1;
+            lane.probing &= !ticket.is_probe;
+            match reply {
+                Reply::Void => return,
+                Reply::Success => lane.circuit = Circuit::default(),
+                Reply::Failure | Reply::Timeout => lane.circuit.fail(rules, ticket.is_probe, now),
+            }
+            lane.timed_out = reply == Reply::Timeout;
+            lane.answered_at = Some(now);
+        });
+        (before, self.lanes[ticket.lane].circuit)
+    }
+
+    /// The result of a request is written. `retry` is where its row is in the queue, if it still has one.
+    pub fn recorded(&mut self, id: LaneId, seq: i64, retry: Option<Position>) {
+        self.change(id, |lane| {
+            lane.release(seq);
+            retry.into_iter().for_each(|position| lane.rewind(position));
+        });
+    }
+
+    /// When time alone will next give `loads`, `start` or `expire` something to do.
+    pub fn wake_at(&self, now: Time) -> Option<Time> {
+        let ready = self.with_ready.lanes().filter_map(|id| {
+            let lane = self.lanes.get(id)?;
+            let expires = lane.ready.front()?.expires;
+            Some(if lane.not_before() > now { expires.min(lane.not_before()) } else { expires })
+        });
+        ready.chain(self.alarms.first().map(|(at, _)| *at)).min()
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.slots.all.requests
+    }
+
+    /// Whether more fan-out would only make deliveries wait in memory.
+    pub fn is_well_fed(&self) -> bool {
+        self.ready >= 256 || self.ready_bytes >= MAX_READY_BYTES / 2
+    }
+
+    /// Whether the lane is working off rows in the queue, and would catch up if fan-out paused.
+    pub fn is_catching_up(&self, id: LaneId, now: Time) -> bool {
+        let lane = &self.lanes[id];
+        lane.congested && lane.rules.rate.is_none() && lane.circuit.open_until.is_none() && lane.answered_within(LINGER, now)
+    }
+
+    /// Whether dropping the lane would lose nothing but `load_at`.
+    pub fn is_at_rest(&self, id: LaneId, now: Time) -> bool {
+        self.lanes[id].is_empty() && self.lanes[id].debt.is_paid(now)
+    }
+
+    pub fn load_at(&self, id: LaneId) -> Option<Time> {
+        self.lanes[id].load_at()
+    }
+
+    /// Whether anything is in memory, or is due and held back only by rate or concurrency limits.
+    pub fn has_due_work(&self, now: Time) -> bool {
+        self.lanes.values().any(|lane| {
+            let may_go = lane.rules.gate != Gate::Closed && lane.circuit.open_until.is_none_or(|until| until <= now);
+            !lane.is_empty() || may_go && lane.next.is_some_and(|next| next.due_at <= now)
+        })
+    }
+
+    fn push_ready(&mut self, id: LaneId, ready: Ready<J>) {
+        self.ready += 1;
+        self.ready_bytes += ready.job.body_bytes();
+        let lane = &mut self.lanes[id];
+        lane.stored_ready += usize::from(ready.stored);
+        lane.ready.push_back(ready);
+        self.with_ready.join(lane.group, id);
+    }
+
+    /// Changes a lane, if it still exists, and sets its alarm to match.
+    fn change(&mut self, id: LaneId, change: impl FnOnce(&mut Lane<J>)) {
+        let Some(lane) = self.lanes.get_mut(id) else { return };
+        change(lane);
+        let alarm = lane.load_at();
+        if alarm != lane.alarm {
+            if let Some(old) = std::mem::replace(&mut lane.alarm, alarm) {
+                self.alarms.remove(&(old, id));
+            }
+            self.alarms.extend(alarm.map(|at| (at, id)));
+        }
+        if lane.retired && lane.is_empty() {
+            self.lanes.remove(id);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Shares a worker's request slots so that endpoints that hang cannot take them all.
+//!
+//! Nothing tells beforehand that a request will hang. So endpoints that have not answered lately may
+//! together hold only part of the slots, and the last slots are kept for tenants that have next to none.
+
+/// The bodies of requests in flight are shared by the same rules as the slots.
+const BODY_BUDGET: usize = 32 << 20;
+
+/// From the best claim to the worst.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Claim {
+    /// The tenant has nothing under way, or very little and to an endpoint that answers.
+    TenantsFirst,
+    Answering,
+    /// The endpoint has not answered lately, and has nothing under way.
+    SilentFirst,
+    SilentExtra,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub requests: usize,
+    bytes: usize,
+}
+
+impl Usage {
+    fn room(self, limit: usize, sixteenths: usize) -> usize {
+        if self.bytes * 16 >= BODY_BUDGET * sixteenths { 0 } else { (limit * sixteenths).div_ceil(16).saturating_sub(self.requests) }
+    }
+
+    fn less(self, other: Self) -> Self {
+        Self { requests: self.requests.saturating_sub(other.requests), bytes: self.bytes.saturating_sub(other.bytes) }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Slots {
+    pub all: Usage,
+    /// The part that went to endpoints that had not answered lately.
+    silent: Usage,
+}
+
+impl Slots {
+    /// How many more requests with this claim may start, out of `limit` slots.
+    pub fn room(&self, limit: usize, claim: Claim) -> usize {
+        let shared = self.all.room(limit, 15);
+        match claim {
+            Claim::TenantsFirst => self.all.room(limit, 16),
+            Claim::Answering => shared,
+            Claim::SilentFirst => shared.min(self.silent.room(limit, 12)),
+            Claim::SilentExtra => shared.min(self.silent.room(limit, 8)),
+        }
+    }
+
+    pub fn of(requests: usize, bytes: usize, silent: bool) -> Self {
+        let all = Usage { requests, bytes };
+        Self { all, silent: if silent { all } else { Usage::default() } }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        for (usage, more) in [(&mut self.all, other.all), (&mut self.silent, other.silent)] {
+            usage.requests += more.requests;
+            usage.bytes += more.bytes;
+        }
+    }
+
+    pub fn less(self, other: Self) -> Self {
+        Self { all: self.all.less(other.all), silent: self.silent.less(other.silent) }
+    }
+}
