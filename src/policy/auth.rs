@@ -85,7 +85,10 @@ impl Auth {
             "header" => {
                 node.only_keys(&["type", "name", "value"])?;
                 let name = node.require("name")?;
-                let name = name.choice(&[("authorization", ())]).map(|()| AUTHORIZATION).or_else(|_| headers::read_name(&name))?;
+                let name = name
+                    .choice(&[("authorization", ())])
+                    .map(|()| AUTHORIZATION)
+                    .or_else(|_| headers::read_name(&name))?;
                 Ok(Self::Header { name, value: line("value")? })
             }
             _ => {

@@ -35,7 +35,8 @@ impl Circuit {
             // Requests that were already under way when the circuit opened do not prolong it.
             _ => return,
         }
-        self.open_until = Some(now + rules.open.saturating_mul(1 << self.failed_probes).min(rules.max_open.max(rules.open)));
+        self.open_until =
+            Some(now + rules.open.saturating_mul(1 << self.failed_probes).min(rules.max_open.max(rules.open)));
     }
 }
 

@@ -98,15 +98,53 @@ pub struct Subscription {
 
 impl Subscription {
     pub fn new(patterns: Option<Vec<String>>, filter: Option<&Value>) -> Result<Self> {
-        let filter = filter.map(|filter| Filter::read(&Node::new(filter, "filter", Code::InvalidFilter))).transpose()?;
+        let filter =
+            filter.map(|filter| Filter::read(&Node::new(filter, "filter", Code::InvalidFilter))).transpose()?;
         Ok(Self { patterns, filter })
     }
 
     /// Why the endpoint does not want this event.
     pub fn mismatch(&self, event_type: &str, body: &Document) -> Option<&'static str> {
-        if self.patterns.as_ref().is_some_and(|patterns| !patterns.iter().any(|wanted| pattern::matches(wanted, event_type))) {
+        if self
+            .patterns
+            .as_ref()
+            .is_some_and(|patterns| !patterns.iter().any(|wanted| pattern::matches(wanted, event_type)))
+        {
             return Some("no_match");
         }
         self.filter.as_ref().is_some_and(|filter| !filter.matches(body)).then_some("filtered")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As `to_json` writes a row: offsets of the session's time zone, no trailing zeros, and columns that are not read.
+    const ROW: &str = r#"{"id":"ep_1","tenant_id":"acme","url":"https://example.com/","description":null,
+        "event_types":["order.*"],"filter":{"data.id": 123456789012345678901234567890},"timeout":"00:00:05",
+        "retry_policy":null,"rate_limit":{"per_second": 0.10},"max_in_flight":8,"legacy_signature":null,
+        "metadata":{"z": 1, "aa": 2},"signing":"ed25519","secret":"whsk_new",
+        "previous_secrets":[{"secret": "whsk_old", "expires_at": "1970-01-01T05:30:04.5+05:30"}],
+        "headers":null,"auth":"enc:1","tls":null,"header_names":null,"auth_type":"bearer","file_backed":[],
+        "status":"disabled","disabled_reason":"gone","disabled_at":"1969-12-31T16:00:03-08:00",
+        "disabled_periods":[["1970-01-01T00:00:01.25+00:00", "1970-01-01T00:00:02Z"]],"verified_at":null,
+        "health_epoch":9007199254740993,"created_at":"1970-01-01T00:00:00.000001+00:00",
+        "updated_at":"1970-01-01T00:00:03+00:00","a_later_column":1.5}"#;
+
+    #[test]
+    fn a_row_survives_the_way_in_and_out() {
+        let endpoint: StoredEndpoint = serde_json::from_str(ROW).unwrap();
+        assert_eq!((endpoint.max_in_flight, endpoint.health_epoch), (Some(8), 9_007_199_254_740_993));
+        assert_eq!(endpoint.sealed.previous_secrets[0].expires_at, Time(4_500_000));
+        assert_eq!(endpoint.sealed.auth.as_deref(), Some("enc:1"));
+        assert_eq!((endpoint.presence.created_at, endpoint.presence.disabled_at), (Time(1), Some(Time(3_000_000))));
+        assert_eq!(endpoint.presence.disabled_periods, [(Time(1_250_000), Time(2_000_000))]);
+
+        let written = serde_json::to_string(&endpoint).unwrap();
+        for exact in [r#"{"data.id":123456789012345678901234567890}"#, r#"{"z":1,"aa":2}"#, r#""secret":"whsk_new""#] {
+            assert!(written.contains(exact), "{exact} in {written}");
+        }
+        assert!(serde_json::from_str::<StoredEndpoint>(&written).unwrap() == endpoint);
     }
 }

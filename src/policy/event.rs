@@ -37,7 +37,13 @@ pub fn read_traceparent(given: &str) -> Result<String> {
 }
 
 /// `data` is copied as it is, so key order, spacing and big numbers survive.
-pub fn build_body(event_type: &str, at: Time, data: &str, subject: Option<&str>, settings: &Settings) -> Result<String> {
+pub fn build_body(
+    event_type: &str,
+    at: Time,
+    data: &str,
+    subject: Option<&str>,
+    settings: &Settings,
+) -> Result<String> {
     let data = data.trim_start_matches('\u{feff}');
     let body = if settings.envelope {
         let subject = subject.map(|subject| format!(",\"subject\":{}", serde_json::Value::from(subject)));
@@ -53,12 +59,16 @@ pub fn build_body(event_type: &str, at: Time, data: &str, subject: Option<&str>,
         ));
     }
     serde_json::from_str::<IgnoredAny>(data).map_err(|error| {
-        Code::InvalidPayload
-            .error(format!("data is not JSON: {error}"), "Pass JSON. To send plain text as a string, use to_json(text).")
+        Code::InvalidPayload.error(
+            format!("data is not JSON: {error}"),
+            "Pass JSON. To send plain text as a string, use to_json(text).",
+        )
     })?;
     if nests_deeper_than(&body, MAX_DEPTH) {
-        return Err(Code::InvalidPayload
-            .error(format!("the body is nested more than {MAX_DEPTH} deep"), "Flatten the data; the envelope counts as one level."));
+        return Err(Code::InvalidPayload.error(
+            format!("the body is nested more than {MAX_DEPTH} deep"),
+            "Flatten the data; the envelope counts as one level.",
+        ));
     }
     Ok(body)
 }
@@ -90,7 +100,8 @@ mod tests {
     #[test]
     fn data_keeps_its_bytes_inside_the_envelope() {
         let data = r#"{"z": 123456789012345678901234567890,  "a":"\u0000\ud800"}"#;
-        let expected = format!(r#"{{"type":"a.b","timestamp":"2026-10-16T09:33:20.000Z","data":{data},"subject":"say \"hi\""}}"#);
+        let expected =
+            format!(r#"{{"type":"a.b","timestamp":"2026-10-16T09:33:20.000Z","data":{data},"subject":"say \"hi\""}}"#);
         assert_eq!(body(data).unwrap(), expected);
     }
 

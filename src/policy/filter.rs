@@ -72,7 +72,10 @@ impl Filter {
         let Some(combinator) = ["all", "any", "not"].into_iter().find(|key| node.value.get(key).is_some()) else {
             *rules += 1;
             if *rules > MAX_RULES {
-                return Err(node.fault(format_args!("is beyond the limit of {MAX_RULES} rules"), "Use the op in for lists of values."));
+                return Err(node.fault(
+                    format_args!("is beyond the limit of {MAX_RULES} rules"),
+                    "Use the op in for lists of values.",
+                ));
             }
             return Self::read_rule(node);
         };
@@ -132,7 +135,8 @@ impl Filter {
 }
 
 fn holds(found: &Value, op: Op, operand: &Value) -> bool {
-    let is_in = |item: &Value, list: &Value| list.as_array().is_some_and(|list| list.iter().any(|other| equal(item, other)));
+    let is_in =
+        |item: &Value, list: &Value| list.as_array().is_some_and(|list| list.iter().any(|other| equal(item, other)));
     let texts = found.as_str().zip(operand.as_str());
     match op {
         Op::Eq => equal(found, operand),
@@ -170,7 +174,8 @@ fn equal(left: &Value, right: &Value) -> bool {
             left.len() == right.len() && left.iter().zip(right).all(|(left, right)| equal(left, right))
         }
         (Value::Object(left), Value::Object(right)) => {
-            left.len() == right.len() && left.iter().all(|(key, left)| right.get(key).is_some_and(|right| equal(left, right)))
+            left.len() == right.len()
+                && left.iter().all(|(key, left)| right.get(key).is_some_and(|right| equal(left, right)))
         }
         _ => left == right,
     }
@@ -254,7 +259,8 @@ mod tests {
 
     #[test]
     fn a_fault_is_named_by_its_path() {
-        let error = read(&json!({"all": [{"path": "a", "op": "exists"}, {"not": {"path": "a", "op": "like"}}]})).unwrap_err();
+        let error =
+            read(&json!({"all": [{"path": "a", "op": "exists"}, {"not": {"path": "a", "op": "like"}}]})).unwrap_err();
         assert!(error.message.starts_with("filter.all[1].not.op must be one of: eq, ne"), "{error}");
     }
 

@@ -16,10 +16,16 @@ fn check_name(name: &str, node: &Node) -> Result<HeaderName> {
     let node = node.clone().coded(Code::InvalidHeader);
     let name = HeaderName::try_from(name.trim_matches(' ')).ok().filter(|name| name.as_str().len() <= MAX_NAME_LENGTH);
     let name = name.ok_or_else(|| {
-        node.fault("is not a header name", format!("Use up to {MAX_NAME_LENGTH} letters, digits and -, as in X-Account-Id."))
+        node.fault(
+            "is not a header name",
+            format!("Use up to {MAX_NAME_LENGTH} letters, digits and -, as in X-Account-Id."),
+        )
     })?;
     if RESERVED.contains(&name.as_str()) || name.as_str().starts_with("webhook-") {
-        return Err(node.fault(format_args!("is {name}, which Hookline sets itself"), "Use another name; credentials go in auth."));
+        return Err(node.fault(
+            format_args!("is {name}, which Hookline sets itself"),
+            "Use another name; credentials go in auth.",
+        ));
     }
     Ok(name)
 }
@@ -41,7 +47,8 @@ pub fn read_headers(node: &Node) -> Result<HeaderMap> {
             Value::Number(number) => number.as_str(),
             _ => entry.text(MAX_VALUE_LENGTH)?,
         };
-        let mut value = HeaderValue::try_from(text.trim_matches(' ')).map_err(|_| entry.expected("one line without control characters"))?;
+        let mut value = HeaderValue::try_from(text.trim_matches(' '))
+            .map_err(|_| entry.expected("one line without control characters"))?;
         value.set_sensitive(true);
         if headers.insert(name, value).is_some() {
             return Err(entry.fault("is given twice", "Header names ignore letter case; keep one of them."));

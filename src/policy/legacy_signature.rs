@@ -52,7 +52,16 @@ fn read_template(node: &Node) -> Result<Vec<Part>> {
 
 impl LegacySignature {
     pub fn read(node: &Node) -> Result<Self> {
-        node.only_keys(&["header", "algorithm", "encoding", "prefix", "timestamp_header", "signed_content", "id", "type"])?;
+        node.only_keys(&[
+            "header",
+            "algorithm",
+            "encoding",
+            "prefix",
+            "timestamp_header",
+            "signed_content",
+            "id",
+            "type",
+        ])?;
         let algorithms = [("sha1", Algorithm::Sha1), ("sha256", Algorithm::Sha256), ("sha512", Algorithm::Sha512)];
         // A `json:` location is already in the body, so there is no header to add for it.
         let location = |node: &Node| match node.text(1000)?.starts_with("json:") {
@@ -86,7 +95,14 @@ impl LegacySignature {
         })
     }
 
-    pub fn headers(&self, key: &[u8], id: &str, event_type: &str, timestamp: &str, body: &[u8]) -> Vec<(HeaderName, Vec<u8>)> {
+    pub fn headers(
+        &self,
+        key: &[u8],
+        id: &str,
+        event_type: &str,
+        timestamp: &str,
+        body: &[u8],
+    ) -> Vec<(HeaderName, Vec<u8>)> {
         fn fill<'a>(parts: &'a [Part], id: &'a str, timestamp: &'a str, body: &'a [u8]) -> Vec<&'a [u8]> {
             let fill_one = |part: &'a Part| match part {
                 Part::Text(text) => text.as_bytes(),

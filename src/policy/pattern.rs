@@ -15,7 +15,10 @@ pub fn check_event_type(name: &str) -> Result<()> {
         return Ok(());
     }
     Err(Code::InvalidEventType.error(
-        format!("event_type {} is not dot-separated parts of letters, digits, _ and -, {MAX_LENGTH} characters at most", quote(name)),
+        format!(
+            "event_type {} is not dot-separated parts of letters, digits, _ and -, {MAX_LENGTH} characters at most",
+            quote(name)
+        ),
         "Use a name such as order.paid.",
     ))
 }

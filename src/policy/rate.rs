@@ -17,7 +17,8 @@ impl Rate {
         node.only_keys(&["per_second", "burst"])?;
         let per_second = node.require("per_second")?.number(0.001..=100_000.0)?;
         // Timers tick in milliseconds, so a high rate is only reached by sending a few at once.
-        let burst = node.optional("burst", |burst| burst.integer(1..=100_000))?.unwrap_or((per_second / 100.0).ceil() as u32);
+        let burst =
+            node.optional("burst", |burst| burst.integer(1..=100_000))?.unwrap_or((per_second / 100.0).ceil() as u32);
         Ok(Self { interval: Duration::from_micros((1e6 / per_second).ceil() as u64), burst })
     }
 }

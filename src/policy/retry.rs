@@ -42,7 +42,8 @@ impl RetryPolicy {
         }
         let kinds = [("schedule", Kind::Schedule), ("fixed", Kind::Fixed), ("exponential", Kind::Exponential)];
         let delay = |node: &Node| node.duration(units, Duration::ZERO..=MAX_DELAY);
-        let retries = || Ok(node.optional("max_attempts", |n| n.integer(1..=MAX_ATTEMPTS))?.unwrap_or(DEFAULT_ATTEMPTS) - 1);
+        let retries =
+            || Ok(node.optional("max_attempts", |n| n.integer(1..=MAX_ATTEMPTS))?.unwrap_or(DEFAULT_ATTEMPTS) - 1);
         let mut jitter = Jitter::None;
         let delays = match node.require("kind")?.choice(&kinds)? {
             Kind::Schedule => {
@@ -70,7 +71,8 @@ impl RetryPolicy {
 
     /// The wait after attempt `number` (from 1) failed, or None if the delivery is dead. `chance` is in 0..1.
     pub fn delay(&self, number: u32, status: Option<u16>, chance: f64) -> Option<Duration> {
-        let is_client_error = status.is_some_and(|status| (300..500).contains(&status) && status != 408 && status != 429);
+        let is_client_error =
+            status.is_some_and(|status| (300..500).contains(&status) && status != 408 && status != 429);
         if is_client_error && !self.retry_client_errors {
             return None;
         }
@@ -114,7 +116,9 @@ mod tests {
         assert_eq!(waits(&read(json!({"kind": "schedule", "delays": ["1s", "9s"]})), 0.0), [1, 9]);
         assert_eq!(waits(&read(json!({"kind": "Fixed", "delay": "2s", "max_attempts": 3})), 0.0), [2, 2]);
         let exponential = |jitter| {
-            read(json!({"kind": "exponential", "initial": "4s", "factor": 3, "max": "40s", "max_attempts": 5, "jitter": jitter}))
+            read(
+                json!({"kind": "exponential", "initial": "4s", "factor": 3, "max": "40s", "max_attempts": 5, "jitter": jitter}),
+            )
         };
         assert_eq!(waits(&exponential("none"), 0.5), [4, 12, 36, 40]);
         assert_eq!(waits(&exponential("full"), 0.5), [2, 6, 18, 20]);
@@ -124,7 +128,14 @@ mod tests {
     #[test]
     fn client_errors_can_be_final() {
         let policy = read(json!({"kind": "fixed", "delay": "1s", "retry_client_errors": false}));
-        for (status, retried) in [(Some(301), false), (Some(404), false), (Some(408), true), (Some(429), true), (Some(500), true), (None, true)] {
+        for (status, retried) in [
+            (Some(301), false),
+            (Some(404), false),
+            (Some(408), true),
+            (Some(429), true),
+            (Some(500), true),
+            (None, true),
+        ] {
             assert_eq!(policy.delay(1, status, 0.0).is_some(), retried, "{status:?}");
         }
     }

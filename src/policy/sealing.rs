@@ -1,7 +1,7 @@
 //! Encryption at rest: `enc:v1:<key id>:<iv>:<tag>:<ciphertext>`, AES-256-GCM, each part in base64.
 
-use aes_gcm::aead::{AeadInPlace, KeyInit};
 use aes_gcm::Aes256Gcm;
+use aes_gcm::aead::{AeadInPlace, KeyInit};
 use base64::Engine;
 
 use super::signing::BASE64;
@@ -24,15 +24,20 @@ pub fn key_line(id: &str, key: [u8; 32]) -> String {
 impl Keyring {
     pub fn read(file: &str) -> Result<Self, String> {
         let mut keys: Vec<(String, Aes256Gcm)> = Vec::new();
-        for (index, line) in file.lines().map(str::trim).enumerate().filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
+        for (index, line) in
+            file.lines().map(str::trim).enumerate().filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+        {
             let key = line.split_once(':').and_then(|(id, key)| {
                 let id = id.trim();
-                let is_id = (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+                let is_id = (1..=64).contains(&id.len())
+                    && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
                 let is_new = keys.iter().all(|(known, _)| known != id);
                 let cipher = Aes256Gcm::new_from_slice(&BASE64.decode(key.trim()).ok()?).ok()?;
                 (is_id && is_new).then(|| (id.to_owned(), cipher))
             });
-            keys.push(key.ok_or_else(|| format!("line {} is not a new id, a colon and base64 of 32 bytes", index + 1))?);
+            keys.push(
+                key.ok_or_else(|| format!("line {} is not a new id, a colon and base64 of 32 bytes", index + 1))?,
+            );
         }
         if keys.is_empty() { Err("it holds no key".into()) } else { Ok(Self(keys)) }
     }
@@ -74,7 +79,9 @@ impl Keyring {
             cipher.decrypt_in_place_detached(&iv.into(), &[], &mut text, &tag.into()).ok()?;
             String::from_utf8(text).ok()
         };
-        decrypt().ok_or_else(|| format!("the encryption key {id} does not open a stored secret: it is not the key that sealed it"))
+        decrypt().ok_or_else(|| {
+            format!("the encryption key {id} does not open a stored secret: it is not the key that sealed it")
+        })
     }
 }
 
@@ -87,7 +94,10 @@ mod tests {
         let (old, new) = (key_line("old", [1; 32]), key_line("new", [2; 32]));
         let sealed = Keyring::read(&old).unwrap().seal("sécret", [7; 12]);
         assert!(sealed.starts_with("enc:v1:old:") && !sealed.contains("cret"));
-        assert_eq!(Keyring::read(&format!("# keys\r\n{new}\r\n\r\n {old} \r\n")).unwrap().open(&sealed).unwrap(), "sécret");
+        assert_eq!(
+            Keyring::read(&format!("# keys\r\n{new}\r\n\r\n {old} \r\n")).unwrap().open(&sealed).unwrap(),
+            "sécret"
+        );
         assert!(Keyring::read(&new).unwrap().open(&sealed).unwrap_err().contains("key old is not in"));
         assert!(Keyring::read(&key_line("old", [3; 32])).unwrap().open(&sealed).unwrap_err().contains("does not open"));
         assert_eq!(Keyring::default().open("plain").unwrap(), "plain");

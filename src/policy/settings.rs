@@ -127,7 +127,16 @@ impl Setting {
         let [word, json] = [&as_text, &as_json].map(|value| Node::new(value, self.name, Code::InvalidOption));
         match &self.field {
             Field::Switch(field) => {
-                let words = [("on", true), ("off", false), ("true", true), ("false", false), ("yes", true), ("no", false), ("1", true), ("0", false)];
+                let words = [
+                    ("on", true),
+                    ("off", false),
+                    ("true", true),
+                    ("false", false),
+                    ("yes", true),
+                    ("no", false),
+                    ("1", true),
+                    ("0", false),
+                ];
                 let on = word.choice(&words)?;
                 *field(settings) = on;
                 return Ok(if on { "on" } else { "off" }.into());
@@ -138,7 +147,9 @@ impl Setting {
             }
             Field::Size(range, field) => {
                 let bytes = units.bytes(text).filter(|bytes| range.contains(bytes));
-                let expected = || word.expected(format_args!("a size, such as 64kB, from {} to {} bytes", range.start(), range.end()));
+                let expected = || {
+                    word.expected(format_args!("a size, such as 64kB, from {} to {} bytes", range.start(), range.end()))
+                };
                 *field(settings) = bytes.ok_or_else(expected)? as usize;
             }
             Field::Interval(range, field) => *field(settings) = word.duration(units, range.clone())?,
@@ -161,7 +172,8 @@ mod tests {
         }
 
         fn bytes(&self, text: &str) -> Option<i64> {
-            text.strip_suffix("MB").map_or(text.parse().ok(), |count| count.parse::<i64>().ok().map(|count| count << 20))
+            text.strip_suffix("MB")
+                .map_or(text.parse().ok(), |count| count.parse::<i64>().ok().map(|count| count << 20))
         }
     }
 

@@ -13,7 +13,9 @@ use super::error::{Code, Error, Result};
 /// Writes padding, and reads with or without it.
 pub const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent).with_decode_allow_trailing_bits(true),
+    GeneralPurposeConfig::new()
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+        .with_decode_allow_trailing_bits(true),
 );
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,7 +75,11 @@ impl Key {
     pub fn read_for(scheme: Scheme, secret: &str) -> Result<Self> {
         let key = Self::read(secret)?;
         if key.scheme() != scheme {
-            return Err(invalid(format!("secret is for {} signing, but the endpoint's is {}", key.scheme().name(), scheme.name())));
+            return Err(invalid(format!(
+                "secret is for {} signing, but the endpoint's is {}",
+                key.scheme().name(),
+                scheme.name()
+            )));
         }
         Ok(key)
     }
@@ -91,7 +97,8 @@ impl Key {
     fn read_private_key(bytes: &[u8]) -> Result<Self> {
         let key = match (bytes.try_into(), bytes.try_into()) {
             (Ok(seed), _) => SigningKey::from_bytes(seed),
-            (_, Ok(pair)) => SigningKey::from_keypair_bytes(pair).map_err(|_| invalid("secret has a public half that is not its seed's"))?,
+            (_, Ok(pair)) => SigningKey::from_keypair_bytes(pair)
+                .map_err(|_| invalid("secret has a public half that is not its seed's"))?,
             _ => return Err(invalid(format!("secret decodes to {} bytes, not 32 or 64", bytes.len()))),
         };
         Ok(Self::Ed25519(Box::new(key)))
@@ -148,7 +155,10 @@ mod tests {
             ),
         ] {
             let stored = Key::read(&Key::read(secret).unwrap().to_stored()).unwrap();
-            assert_eq!(stored.sign("msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", br#"{"test": 2432232314}"#), signature);
+            assert_eq!(
+                stored.sign("msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", br#"{"test": 2432232314}"#),
+                signature
+            );
         }
     }
 

@@ -151,7 +151,8 @@ impl<J: Job> Lane<J> {
     }
 
     pub fn release(&mut self, seq: i64) {
-        if let Some(successor) = self.held.remove(&seq).flatten().and_then(|key| self.busy_keys.remove(&key)).flatten() {
+        if let Some(successor) = self.held.remove(&seq).flatten().and_then(|key| self.busy_keys.remove(&key)).flatten()
+        {
             self.rewind(successor);
         }
         if self.held.is_empty() {

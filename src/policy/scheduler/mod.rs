@@ -123,7 +123,14 @@ impl<J: Job> Scheduler<J> {
         self.lanes.insert(Lane::new(group))
     }
 
-    pub fn configure(&mut self, id: LaneId, rules: LaneRules, circuit: Option<Circuit>, first: Option<Position>, now: Time) {
+    pub fn configure(
+        &mut self,
+        id: LaneId,
+        rules: LaneRules,
+        circuit: Option<Circuit>,
+        first: Option<Position>,
+        now: Time,
+    ) {
         self.change(id, |lane| {
             (lane.rules, lane.next) = (rules, first);
             lane.circuit = circuit.unwrap_or(lane.circuit);
@@ -199,7 +206,13 @@ impl<J: Job> Scheduler<J> {
             bytes_left = bytes_left.saturating_sub(rows * lane.body_bytes);
             lane.finished_since_load = 0;
             asked.insert(id);
-            loads.push(Load { lane: id, from, rows, bytes: rows * size, tests_only: lane.rules.gate == Gate::TestsOnly });
+            loads.push(Load {
+                lane: id,
+                from,
+                rows,
+                bytes: rows * size,
+                tests_only: lane.rules.gate == Gate::TestsOnly,
+            });
             Turn::Taken
         });
         not_due.into_iter().for_each(|id| self.change(id, |_| {}));
@@ -225,15 +238,22 @@ impl<J: Job> Scheduler<J> {
         self.with_ready.round(|id| {
             let Some(lane) = self.lanes.get_mut(id).filter(|lane| !lane.ready.is_empty()) else { return Turn::Leave };
             let tenant_in_flight = &mut self.groups[lane.group];
-            let may_start = lane.room(now, 0) > 0 && self.slots.room(self.concurrency, lane.claim(*tenant_in_flight, 0, now)) > 0;
+            let may_start =
+                lane.room(now, 0) > 0 && self.slots.room(self.concurrency, lane.claim(*tenant_in_flight, 0, now)) > 0;
             // An expiry of zero marks what was read before the lane was last closed.
-            let Some(Ready { job, stored, .. }) = lane.ready.pop_front_if(|ready| may_start && ready.expires != Time(0)) else {
+            let Some(Ready { job, stored, .. }) =
+                lane.ready.pop_front_if(|ready| may_start && ready.expires != Time(0))
+            else {
                 return Turn::Passed;
             };
             lane.stored_ready -= usize::from(stored);
             self.ready -= 1;
             self.ready_bytes -= job.body_bytes();
-            let ticket = Ticket { lane: id, slots: Slots::of(1, job.body_bytes(), lane.is_silent(now)), is_probe: lane.circuit.open_until.is_some() };
+            let ticket = Ticket {
+                lane: id,
+                slots: Slots::of(1, job.body_bytes(), lane.is_silent(now)),
+                is_probe: lane.circuit.open_until.is_some(),
+            };
             self.slots.add(ticket.slots);
             *tenant_in_flight += 1;
             lane.in_flight += 1;
@@ -248,7 +268,9 @@ impl<J: Job> Scheduler<J> {
 
     /// Forgets deliveries that found no slot in time. Returns those that have no row in the queue yet.
     pub fn expire(&mut self, now: Time) -> Vec<J> {
-        let is_stale = |id: &LaneId| self.lanes.get(*id).and_then(|lane| lane.ready.front()).is_some_and(|ready| ready.expires <= now);
+        let is_stale = |id: &LaneId| {
+            self.lanes.get(*id).and_then(|lane| lane.ready.front()).is_some_and(|ready| ready.expires <= now)
+        };
         let mut unwritten = Vec::new();
         for id in self.with_ready.lanes().filter(is_stale).collect::<Vec<_>>() {
             let (mut count, mut bytes) = (0, 0);
@@ -322,7 +344,10 @@ impl<J: Job> Scheduler<J> {
     /// Whether the lane is working off rows in the queue, and would catch up if fan-out paused.
     pub fn is_catching_up(&self, id: LaneId, now: Time) -> bool {
         let lane = &self.lanes[id];
-        lane.congested && lane.rules.rate.is_none() && lane.circuit.open_until.is_none() && lane.answered_within(LINGER, now)
+        lane.congested
+            && lane.rules.rate.is_none()
+            && lane.circuit.open_until.is_none()
+            && lane.answered_within(LINGER, now)
     }
 
     /// Whether dropping the lane would lose nothing but `load_at`.

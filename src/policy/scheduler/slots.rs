@@ -25,7 +25,11 @@ pub struct Usage {
 
 impl Usage {
     fn room(self, limit: usize, sixteenths: usize) -> usize {
-        if self.bytes * 16 >= BODY_BUDGET * sixteenths { 0 } else { (limit * sixteenths).div_ceil(16).saturating_sub(self.requests) }
+        if self.bytes * 16 >= BODY_BUDGET * sixteenths {
+            0
+        } else {
+            (limit * sixteenths).div_ceil(16).saturating_sub(self.requests)
+        }
     }
 
     fn less(self, other: Self) -> Self {

@@ -1,0 +1,1 @@
+//! Drives the scheduler as a worker does, against a simple model.
