@@ -1,0 +1,117 @@
+"""Fixtures. Prefer `db`, a fresh database in a shared cluster; use `make_cluster` to stop, break or reconfigure one."""
+
+import contextlib
+import resource
+import signal
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pytest
+
+from tests.harness import LOOPBACK_CONFIG, Authority, Cluster, Database, Install, Receiver
+from tests.harness.cluster import Config
+
+
+def pytest_configure() -> None:
+    # Servers run in sessions of their own, so only an orderly exit stops them.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
+
+
+@contextlib.contextmanager
+def watched(cluster: Cluster) -> Iterator[Cluster]:
+    """Fails on a crash in the block, and prints its server log, which pytest shows for a failed test."""
+    mark = cluster.log_mark()
+    try:
+        yield cluster
+    finally:
+        print(cluster.log(mark)[-8000:])
+    assert not cluster.crashes(mark), "the server log shows a crash"
+
+
+def loopback_cluster(install: Install, ca: Authority, config: Config | None = None, **options: Any) -> Cluster:
+    """A stopped cluster that may deliver to loopback, over HTTP or with a certificate from `ca`."""
+    cluster = Cluster(install, LOOPBACK_CONFIG, **options)
+    cluster.config.update({"hookline.ca_file": cluster.write_file("ca.pem", ca.pem), **(config or {})})
+    return cluster
+
+
+@contextlib.contextmanager
+def fresh_database(cluster: Cluster) -> Iterator[Database]:
+    """For one test in a cluster that others use too."""
+    if not cluster.running:
+        cluster.start()
+    cluster.wait_ready()
+    with watched(cluster):
+        database = cluster.create_database()
+        yield database
+        cluster.resolver.reset()
+        cluster.wait_ready()
+        cluster.drop_database(database.name)
+    cluster.expected_crashes.clear()
+
+
+@pytest.fixture(scope="session")
+def install() -> Iterator[Install]:
+    with Install() as install:
+        yield install
+
+
+@pytest.fixture(scope="session")
+def other_install() -> Iterator[Install]:
+    """Another major version, which may be older or newer than `install`."""
+    with Install.other_major() as install:
+        yield install
+
+
+@pytest.fixture(scope="session")
+def ca() -> Authority:
+    return Authority()
+
+
+@pytest.fixture(scope="session")
+def cluster(install: Install, ca: Authority) -> Iterator[Cluster]:
+    """The shared cluster. A test that changes its GUCs does so with `cluster.reloaded`."""
+    config = {"max_worker_processes": 16, "max_prepared_transactions": 4}
+    with loopback_cluster(install, ca, config) as cluster:
+        yield cluster.start()
+
+
+@pytest.fixture
+def db(cluster: Cluster) -> Iterator[Database]:
+    with fresh_database(cluster) as database:
+        yield database
+
+
+@pytest.fixture
+def make_cluster(install: Install, ca: Authority) -> Iterator[Callable[..., Cluster]]:
+    """Makes private clusters. Takes GUCs, `start`, `install`, and Cluster's `env`, `rlimits` and `initdb`."""
+    with contextlib.ExitStack() as stack:
+
+        def make(
+            config: Config | None = None, start: bool = True, install: Install = install, **options: Any
+        ) -> Cluster:
+            cluster = stack.enter_context(loopback_cluster(install, ca, config, **options))
+            stack.enter_context(watched(cluster))
+            return cluster.start() if start else cluster
+
+        yield make
+
+
+@pytest.fixture
+def make_receiver() -> Iterator[Callable[..., Receiver]]:
+    """Takes Receiver's arguments."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Receiver(*arguments, **options))
+
+
+@pytest.fixture
+def receiver(make_receiver: Callable[..., Receiver]) -> Receiver:
+    return make_receiver()
+
+
+@pytest.fixture
+def tls_receiver(make_receiver: Callable[..., Receiver], ca: Authority) -> Receiver:
+    """At https://hooks.test, with a certificate that the clusters trust."""
+    return make_receiver(ca.server_context())

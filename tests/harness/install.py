@@ -1,0 +1,83 @@
+"""A private copy of a PostgreSQL installation, with the extension in it."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from .system import run, temporary_directory
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def install_script() -> str:
+    return "".join(part.read_text() for part in sorted((ROOT / "sql/schema").glob("*.sql")))
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        pass
+    except OSError:
+        shutil.copy2(source, target)
+
+
+class Install:
+    """PostgreSQL finds its files relative to its binary, so trees that keep their paths work from anywhere.
+
+    The server's own files may be hard links to the originals: add files here, but change only Hookline's.
+    """
+
+    def __init__(self, pg_config: str | Path | None = None, library: str | Path | None = None) -> None:
+        self.pg_config = pg_config or os.environ.get("PG_CONFIG") or "pg_config"
+        self.library = Path(library or os.environ.get("HOOKLINE_LIBRARY") or ROOT / "target/debug/libhookline.so")
+        if not self.library.is_file():
+            raise FileNotFoundError(f"{self.library} is missing: run `make build`, or set HOOKLINE_LIBRARY")
+        version, *trees = run(
+            [self.pg_config, "--version", "--bindir", "--pkglibdir", "--sharedir"]
+        ).stdout.splitlines()
+        self.major = int(re.findall(r"\d+", version)[0])
+        self.version: str = re.findall(r"default_version = '(.+)'", (ROOT / "hookline.control").read_text())[0]
+
+        self.root = temporary_directory("install")
+        self.root.chmod(0o755)
+        self.bindir, self.pkglibdir, self.sharedir = (self._copy_tree(Path(tree)) for tree in trees)
+        self.extension_dir = self.sharedir / "extension"
+        self.resolver_shim = self.root / "resolver.so"
+        self._add_extension()
+        run(["cc", "-shared", "-fPIC", "-o", self.resolver_shim, Path(__file__).with_name("resolver.c"), "-ldl"])
+        self.resolver_shim.chmod(0o755)
+
+    @classmethod
+    def other_major(cls) -> "Install":
+        """A second major version with its own build of the library, as `make test` provides for pg_upgrade."""
+        try:
+            return cls(os.environ["OTHER_PG_CONFIG"], os.environ["OTHER_HOOKLINE_LIBRARY"])
+        except KeyError as missing:
+            raise RuntimeError(f"{missing} is not set: run this through `make test`") from None
+
+    def _copy_tree(self, source: Path) -> Path:
+        target = self.root / source.relative_to("/")
+        unwanted = shutil.ignore_patterns("hookline*", "bitcode", "man", "doc", "terminfo", "*.a")
+        shutil.copytree(source, target, ignore=unwanted, copy_function=_link_or_copy, ignore_dangling_symlinks=True)
+        for parent in target.relative_to(self.root).parents:
+            (self.root / parent).chmod(0o755)
+        return target
+
+    def _add_extension(self) -> None:
+        shutil.copyfile(self.library, self.pkglibdir / "hookline.so")
+        for file in [ROOT / "hookline.control", *ROOT.glob("sql/upgrade/hookline--*.sql")]:
+            shutil.copyfile(file, self.extension_dir / file.name)
+        (self.extension_dir / f"hookline--{self.version}.sql").write_text(install_script())
+        for file in [self.pkglibdir / "hookline.so", *self.extension_dir.glob("hookline*")]:
+            file.chmod(0o644)
+
+    def close(self) -> None:
+        shutil.rmtree(self.root)
+
+    def __enter__(self) -> "Install":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
