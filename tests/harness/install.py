@@ -16,9 +16,9 @@ def install_script() -> str:
 
 def _link_or_copy(source: str, target: str) -> None:
     try:
-        os.link(source, target)
-    except FileExistsError:
-        pass
+        os.link(os.path.realpath(source), target)
+    except FileNotFoundError:
+        pass  # A dangling symbolic link.
     except OSError:
         shutil.copy2(source, target)
 
@@ -43,6 +43,9 @@ class Install:
         self.root = temporary_directory("install")
         self.root.chmod(0o755)
         self.bindir, self.pkglibdir, self.sharedir = (self._copy_tree(Path(tree)) for tree in trees)
+        prefix = Path(trees[0]).parent
+        if (prefix / "conda-meta").is_dir():
+            self._move_conda_prefix(prefix)
         self.extension_dir = self.sharedir / "extension"
         self.resolver_shim = self.root / "resolver.so"
         self._add_extension()
@@ -60,10 +63,20 @@ class Install:
     def _copy_tree(self, source: Path) -> Path:
         target = self.root / source.relative_to("/")
         unwanted = shutil.ignore_patterns("hookline*", "bitcode", "man", "doc", "terminfo", "*.a")
-        shutil.copytree(source, target, ignore=unwanted, copy_function=_link_or_copy, ignore_dangling_symlinks=True)
+        shutil.copytree(source, target, ignore=unwanted, copy_function=_link_or_copy)
         for parent in target.relative_to(self.root).parents:
             (self.root / parent).chmod(0o755)
         return target
+
+    def _move_conda_prefix(self, prefix: Path) -> None:
+        """Conda's binaries know only absolute paths, which it pads with NULs so that they can be rewritten."""
+        root = bytes(self.root)
+        padded_path = re.compile(b"(%s/[^\0]*)\0{%d}" % (re.escape(bytes(prefix)), len(root)))
+        for program in (self.bindir / "postgres", self.bindir / "initdb"):
+            moved = padded_path.sub(lambda path: root + path[1], program.read_bytes())
+            program.unlink()
+            program.write_bytes(moved)
+            program.chmod(0o755)
 
     def _add_extension(self) -> None:
         shutil.copyfile(self.library, self.pkglibdir / "hookline.so")
