@@ -41,6 +41,11 @@ impl Debt {
         self.0 = self.0.max(now) + rate.interval;
     }
 
+    /// For a new limit: what was owed under a slower one must not hold it up.
+    pub fn cap(&mut self, rate: Option<Rate>, now: Time) {
+        self.0 = self.0.min(rate.map_or(now, |rate| now + rate.interval * rate.burst));
+    }
+
     pub fn is_paid(self, now: Time) -> bool {
         self.0 <= now
     }

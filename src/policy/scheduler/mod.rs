@@ -5,6 +5,7 @@
 //! of which a lane knows only where to read next, so blocked work costs no memory and no CPU.
 
 mod lane;
+mod loading;
 #[cfg(test)]
 mod model_tests;
 mod rota;
@@ -18,6 +19,7 @@ use slotmap::{SlotMap, new_key_type};
 
 pub use self::lane::{Gate, LaneRules};
 use self::lane::{Lane, Ready};
+pub use self::loading::Load;
 use self::rota::{Rota, Turn};
 use self::slots::Slots;
 use super::circuit::{Circuit, CircuitRules};
@@ -29,7 +31,6 @@ pub const LINGER: Duration = Duration::from_millis(100);
 pub const SMALL_BODY: usize = 8 << 10;
 const MAX_READY: usize = 4096;
 const MAX_READY_BYTES: usize = 16 << 20;
-const MAX_LOAD: usize = 512;
 
 new_key_type! {
     pub struct GroupId;
@@ -47,16 +48,6 @@ pub trait Job {
     fn position(&self) -> Position;
     fn body_bytes(&self) -> usize;
     fn ordering_key(&self) -> Option<&Arc<str>>;
-}
-
-/// Asks for the due rows of a lane from a position on.
-#[derive(Clone, Copy, Debug)]
-pub struct Load {
-    pub lane: LaneId,
-    pub from: Position,
-    pub rows: usize,
-    pub bytes: usize,
-    pub tests_only: bool,
 }
 
 /// Held by a request in flight.
@@ -84,6 +75,8 @@ pub struct Scheduler<J> {
     freed_since_load: Slots,
     with_ready: Rota,
     with_due_rows: Rota,
+    /// Whether a lane that the last `loads` passed over may have room by now.
+    load_again: bool,
     alarms: BTreeSet<(Time, LaneId)>,
     ready: usize,
     ready_bytes: usize,
@@ -99,6 +92,7 @@ impl<J: Job> Scheduler<J> {
             freed_since_load: Slots::default(),
             with_ready: Rota::default(),
             with_due_rows: Rota::default(),
+            load_again: false,
             alarms: BTreeSet::new(),
             ready: 0,
             ready_bytes: 0,
@@ -106,6 +100,7 @@ impl<J: Job> Scheduler<J> {
     }
 
     pub fn set_concurrency(&mut self, concurrency: usize) {
+        self.load_again |= concurrency > self.concurrency;
         self.concurrency = concurrency;
     }
 
@@ -132,6 +127,9 @@ impl<J: Job> Scheduler<J> {
         now: Time,
     ) {
         self.change(id, |lane| {
+            if rules.rate != lane.rules.rate {
+                lane.debt.cap(rules.rate, now);
+            }
             (lane.rules, lane.next) = (rules, first);
             lane.circuit = circuit.unwrap_or(lane.circuit);
             lane.congested = first.is_some_and(|first| first.due_at <= now);
@@ -170,69 +168,6 @@ impl<J: Job> Scheduler<J> {
         self.change(id, |lane| lane.rewind(position));
     }
 
-    /// What to read from the queue now: about as much as can start by the time it is read.
-    pub fn loads(&mut self, now: Time) -> Vec<Load> {
-        while let Some(&(_, id)) = self.alarms.first().filter(|(at, _)| *at <= now) {
-            self.alarms.pop_first();
-            let lane = &mut self.lanes[id];
-            lane.alarm = None;
-            self.with_due_rows.join(lane.group, id);
-        }
-        let freed = std::mem::take(&mut self.freed_since_load);
-        let mut planned = if self.ready < MAX_READY / 2 { self.slots.less(freed) } else { self.slots };
-        let share = (MAX_LOAD / self.with_due_rows.len().max(1)).max(1);
-        let (mut rows_left, mut bytes_left) = (MAX_LOAD, MAX_READY_BYTES.saturating_sub(self.ready_bytes));
-        let (mut loads, mut asked, mut not_due) = (Vec::new(), BTreeSet::new(), Vec::new());
-        self.with_due_rows.round(|id| {
-            let Some(lane) = self.lanes.get_mut(id) else { return Turn::Leave };
-            let Some(from) = lane.next.filter(|_| lane.load_at().is_some_and(|at| at <= now)) else {
-                not_due.push(id);
-                return Turn::Leave;
-            };
-            if rows_left == 0 || asked.contains(&id) {
-                return Turn::Passed;
-            }
-            let room = |ahead| planned.room(self.concurrency, lane.claim(self.groups[lane.group], ahead, now));
-            let by_slots = if room(0) == 0 { 0 } else { room(MAX_LOAD).max(1) };
-            let by_lane = lane.room(now, lane.finished_since_load.min(lane.rules.max_in_flight));
-            let size = lane.body_bytes.max(SMALL_BODY);
-            let by_bytes = if size == SMALL_BODY { usize::MAX } else { bytes_left.div_ceil(size) };
-            let rows = by_lane.min(by_slots).saturating_sub(lane.stored_ready).min(by_bytes).min(share).min(rows_left);
-            if rows == 0 {
-                return Turn::Passed;
-            }
-            planned.add(Slots::of(rows, rows * lane.body_bytes, lane.is_silent(now)));
-            rows_left -= rows;
-            bytes_left = bytes_left.saturating_sub(rows * lane.body_bytes);
-            lane.finished_since_load = 0;
-            asked.insert(id);
-            loads.push(Load {
-                lane: id,
-                from,
-                rows,
-                bytes: rows * size,
-                tests_only: lane.rules.gate == Gate::TestsOnly,
-            });
-            Turn::Taken
-        });
-        not_due.into_iter().for_each(|id| self.change(id, |_| {}));
-        loads
-    }
-
-    /// Answers a load. `rest` is the position and body size of the first row that was left.
-    pub fn loaded(&mut self, id: LaneId, jobs: Vec<J>, rest: Option<(Position, usize)>, now: Time) {
-        self.change(id, |lane| {
-            lane.next = rest.map(|(position, _)| position);
-            lane.body_bytes = rest.map_or(0, |(_, bytes)| bytes);
-            lane.congested = lane.next.is_some_and(|next| next.due_at <= now);
-        });
-        for job in jobs {
-            if self.lanes.get_mut(id).is_some_and(|lane| lane.hold(&job)) {
-                self.push_ready(id, Ready { job, expires: now + LINGER, stored: true });
-            }
-        }
-    }
-
     /// Starts all that the limits allow, tenants in turn.
     pub fn start(&mut self, now: Time, mut start: impl FnMut(J, Ticket)) {
         self.with_ready.round(|id| {
@@ -249,6 +184,7 @@ impl<J: Job> Scheduler<J> {
             lane.stored_ready -= usize::from(stored);
             self.ready -= 1;
             self.ready_bytes -= job.body_bytes();
+            self.load_again |= stored || job.body_bytes() > SMALL_BODY;
             let ticket = Ticket {
                 lane: id,
                 slots: Slots::of(1, job.body_bytes(), lane.is_silent(now)),
@@ -289,6 +225,7 @@ impl<J: Job> Scheduler<J> {
             });
             self.ready -= count;
             self.ready_bytes -= bytes;
+            self.load_again = true;
         }
         unwritten
     }
@@ -297,6 +234,7 @@ impl<J: Job> Scheduler<J> {
     pub fn finish(&mut self, ticket: Ticket, reply: Reply, rules: CircuitRules, now: Time) -> (Circuit, Circuit) {
         self.slots = self.slots.less(ticket.slots);
         self.freed_since_load.add(ticket.slots);
+        self.load_again = true;
         self.groups[self.lanes[ticket.lane].group] -= 1;
         let before = self.lanes[ticket.lane].circuit;
         self.change(ticket.lane, |lane| {
@@ -322,8 +260,11 @@ impl<J: Job> Scheduler<J> {
         });
     }
 
-    /// When time alone will next give `loads`, `start` or `expire` something to do.
+    /// When `loads`, `start` or `expire` will next have something to do, if nothing else happens.
     pub fn wake_at(&self, now: Time) -> Option<Time> {
+        if self.load_again && self.with_due_rows.len() > 0 {
+            return Some(now);
+        }
         let ready = self.with_ready.lanes().filter_map(|id| {
             let lane = self.lanes.get(id)?;
             let expires = lane.ready.front()?.expires;
