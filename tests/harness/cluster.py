@@ -74,7 +74,11 @@ class Cluster:
         self._postmaster: subprocess.Popen[bytes] | None = None
         self._database_numbers = itertools.count(1)
         if initdb:
-            self.tool("initdb", "--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--locale=C")
+            try:
+                self.tool("initdb", "--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--locale=C")
+            except BaseException:
+                self.close()
+                raise
 
     @property
     def running(self) -> bool:

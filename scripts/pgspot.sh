@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Looks for search_path and privilege faults in the install script.
+source scripts/common.sh
+
+# pgspot has no catalog, so it cannot parse an assignment to a row's field. This keeps the expression for it to check.
+cat sql/schema/*.sql | sed -E 's/^( *)[a-z_]+\.[a-z_]+ := /\1PERFORM /' | .build/venv/bin/pgspot

@@ -1,0 +1,99 @@
+#!/usr/bin/env bash
+# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy.
+source scripts/common.sh
+
+VENV=.build/venv
+missing=()
+
+# Takes the package's name on Debian and Ubuntu, on Fedora, and on Arch.
+lacks() {
+    missing+=("$1")
+    on_fedora+=" $2"
+    on_arch+=" $3"
+}
+
+apt_get() { as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -qq -y "$@" >/dev/null; }
+
+# The major version that PG_CONFIG names, else the newest that is installed, else the distribution's.
+debian_major() {
+    pg_major 2>/dev/null ||
+        compgen -G '/usr/lib/postgresql/*/bin/initdb' | cut -d/ -f5 | sort -n | tail -1 | grep . ||
+        apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p'
+}
+
+install_missing() {
+    ((${#missing[@]})) || return 0
+    if ! have apt-get; then
+        say "please install these, or their equivalents, and try again:"
+        say "  Fedora:$on_fedora"
+        die "  Arch:$on_arch"
+    fi
+    if ((EUID != 0)) && ! have sudo; then
+        die "there is no sudo; please run as root: apt-get install ${missing[*]//MAJOR/$(debian_major)}"
+    fi
+    say "some system packages are missing; updating apt's lists"
+    apt_get update || say "apt-get update failed; trying the lists that are there"
+    local packages=("${missing[@]//MAJOR/$(debian_major)}")
+    say "installing ${packages[*]}"
+    if [[ " ${missing[*]} " == *" postgresql-MAJOR "* ]]; then
+        # The server's package would otherwise create and start a cluster of its own.
+        apt_get install --no-install-recommends --no-upgrade postgresql-common
+        no_cluster=/etc/postgresql-common/createcluster.d/hookline-setup.conf
+        trap 'as_root rm -f "$no_cluster"' EXIT
+        echo 'create_main_cluster = false' | as_root install -D -m 644 /dev/stdin "$no_cluster"
+    fi
+    apt_get install --no-install-recommends --no-upgrade "${packages[@]}"
+    missing=()
+}
+
+have_libclang() {
+    [[ -n ${LIBCLANG_PATH:-} ]] || compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null ||
+        compgen -G '/usr/lib*/libclang.so*' >/dev/null
+}
+
+have_server_file() { [[ -e $("$PG_CONFIG" "$1" 2>/dev/null)/$2 ]]; }
+
+need_build() {
+    have cargo || die "cargo is missing: install Rust with rustup"
+    have cc || lacks gcc gcc gcc
+    [[ -e /usr/include/stdio.h ]] || lacks libc6-dev glibc-devel glibc
+    have_libclang || lacks libclang-dev clang-devel clang
+    # Packages can complete the distribution's server, but no other.
+    if [[ $PG_CONFIG == pg_config || $PG_CONFIG == /usr/bin/* || $PG_CONFIG == /usr/lib/postgresql/* ]]; then
+        have_server_file --bindir initdb || lacks postgresql-MAJOR postgresql-server postgresql
+        have_server_file --includedir-server postgres.h ||
+            lacks postgresql-server-dev-MAJOR postgresql-server-devel postgresql-libs
+    fi
+    install_missing
+    have_server_file --includedir-server postgres.h || die "PG_CONFIG=$PG_CONFIG names no server with headers"
+    (($(pg_major) >= 13 && $(pg_major) <= 18)) || die "PostgreSQL $(pg_major) is not 13 to 18: set PG_CONFIG"
+}
+
+pip_install() {
+    local installed=$VENV/${1##*/}
+    cmp -s "$1" "$installed" && return
+    say "installing the Python packages of $1 into $VENV"
+    "$VENV/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+    cp "$1" "$installed"
+}
+
+need_python() {
+    if ! "$VENV/bin/pip" --version &>/dev/null; then
+        python3 -c 'import ensurepip' 2>/dev/null || lacks python3-venv python3 python
+        install_missing
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' || die "Python 3.10 or later is needed"
+        python3 -m venv --clear "$VENV"
+    fi
+    pip_install scripts/requirements.txt
+}
+
+need_lint() { pip_install scripts/requirements-lint.txt; }
+
+need_proxy() {
+    have tinyproxy || lacks tinyproxy-bin tinyproxy tinyproxy
+    install_missing
+}
+
+for need; do
+    "need_$need"
+done
