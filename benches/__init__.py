@@ -1,0 +1,1 @@
+"""Benchmarks on throwaway clusters and loopback receivers. Run `python -m benches --help`."""

@@ -1,0 +1,95 @@
+"""Runs the named benchmarks, and prints each one's configuration and figures."""
+
+import argparse
+import contextlib
+import platform
+import resource
+import signal
+import statistics
+import sys
+from collections.abc import Callable
+
+import psutil
+
+from tests.harness import Install
+from tests.harness.system import run
+
+from . import cost, isolation, speed
+from .rig import BODY_BYTES, SERVER_CONFIG, Figure, Result, Rig
+
+SCENARIOS: dict[str, Callable[[Rig], Result]] = {
+    scenario.__name__: scenario
+    for scenario in (
+        *(speed.drain, speed.latency, speed.tenants, speed.fanout, speed.tls, speed.slow),
+        *(isolation.hanging, isolation.circuit),
+        *(cost.memory, cost.send, cost.storage),
+    )
+}
+DEFAULT = ["drain", "latency"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = "".join(f"  {name:9}{scenario.__doc__}\n" for name, scenario in SCENARIOS.items())
+    parser = argparse.ArgumentParser(
+        prog="python -m benches", epilog=f"benchmarks:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", default=DEFAULT, help=f"benchmarks, or all (default: {' '.join(DEFAULT)})")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of messages (default: 1)")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each, on new clusters (default: 3)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - {*SCENARIOS, "all"}:
+        parser.error(f"no benchmark {', '.join(sorted(unknown))}; choose from: {', '.join(SCENARIOS)}, all")
+    if not (arguments.scale > 0 and arguments.runs > 0):
+        parser.error("--scale and --runs must be above 0")
+    if "all" in arguments.names:
+        arguments.names = list(SCENARIOS)
+    return arguments
+
+
+def print_setup(install: Install, scale: float, runs: int) -> None:
+    memory = psutil.virtual_memory().total / 2**30
+    print(f"machine  {platform.machine()}, {len(psutil.Process().cpu_affinity())} cores, {memory:.0f} GiB")
+    print(f"server   {run([install.pg_config, '--version']).stdout.strip()}, ", end="")
+    print(", ".join(f"{name} = {value}" for name, value in SERVER_CONFIG.items()))
+    print(f"library  {install.library}")
+    print(f"load     {BODY_BYTES}-byte bodies, HMAC signatures, full history, scale {scale:g}")
+    print(f"figures  median of {runs}, with the lowest and highest" if runs > 1 else "figures  one run", flush=True)
+
+
+def print_figure(runs: tuple[Figure, ...]) -> None:
+    values = sorted(figure.value for figure in runs)
+    low, middle, high = (
+        f"{value:,.{runs[0].decimals}f}" for value in (values[0], statistics.median(values), values[-1])
+    )
+    spread = f"({low} to {high})" if len(runs) > 1 else ""
+    print(f"  {runs[0].name:48}{middle:>10} {runs[0].unit:6}{spread}".rstrip(), flush=True)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    # Servers run in sessions of their own, so only an orderly exit stops them.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
+    with Install() as install:
+        print_setup(install, arguments.scale, arguments.runs)
+        for name in arguments.names:
+            print(f"\n{name}: {SCENARIOS[name].__doc__}", flush=True)
+            results = []
+            for _ in range(arguments.runs):
+                with contextlib.ExitStack() as stack:
+                    rig = Rig(stack, install, arguments.scale)
+                    results.append(SCENARIOS[name](rig))
+                    limits = rig.limits()
+            print(f"  {results[0].load}\n  {limits}")
+            for runs in zip(*(result.figures for result in results), strict=True):
+                print_figure(runs)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except FileNotFoundError as missing:
+        sys.exit(str(missing))
+    except KeyboardInterrupt:
+        sys.exit(130)
