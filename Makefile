@@ -42,6 +42,7 @@ soak: build python ## Run the crash test at full length
 	HOOKLINE_SOAK=1 $(TOOLS)/pytest tests/test_crash.py
 
 bench: release python ## Measure a release build; BENCH= takes the benchmarks' arguments
+	@scripts/setup.sh nginx
 	HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) $(TOOLS)/python -m benches $(BENCH)
 
 lint: ## Check the Rust, Python, shell and SQL

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy.
+# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, nginx.
 source scripts/common.sh
 
 VENV=.build/venv
@@ -91,6 +91,11 @@ need_lint() { pip_install scripts/requirements-lint.txt; }
 
 need_proxy() {
     have tinyproxy || lacks tinyproxy-bin tinyproxy tinyproxy
+    install_missing
+}
+
+need_nginx() {
+    have nginx || [[ -x /usr/sbin/nginx ]] || lacks nginx-light nginx nginx
     install_missing
 }
 
