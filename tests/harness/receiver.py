@@ -75,6 +75,10 @@ class Receiver:
             raise AssertionError(f"{self.count(path)} of {count} requests came in {timeout} s") from None
         return self.requests(path)
 
+    def forget(self) -> None:
+        """Drops the requests recorded so far."""
+        self._requests.clear()
+
     def close(self) -> None:
         if self._loop.is_closed():
             return

@@ -1,0 +1,85 @@
+"""Data in every state that a copy of a database must keep, and checks on such a copy."""
+
+from typing import Any
+
+from .database import Database
+from .receiver import Receiver
+from .waiting import holds_for
+
+
+def contents(db: Database) -> dict[str, list[Any]]:
+    """Every row and sequence of the extension, except the row that says where the data belongs."""
+    relations = db.rows("""
+        SELECT oid::regclass::text, relkind FROM pg_class
+        WHERE relnamespace = 'hookline_internal'::regnamespace AND relkind IN ('r', 'S') AND relname <> 'home'""")
+    selected = {"r": "r::text", "S": "(last_value, is_called)::text"}
+    return {name: sorted(db.column(f"SELECT {selected[kind]} FROM {name} r")) for name, kind in relations}
+
+
+def warnings_of(db: Database, statement: str) -> list[str]:
+    """Runs a statement in a new session, and returns each WARNING with its detail and hint."""
+    warnings = []
+    with db.connect() as connection:
+        connection.add_notice_handler(
+            lambda notice: warnings.append(
+                f"{notice.severity}: {notice.message_primary} {notice.message_detail} {notice.message_hint}"
+            )
+        )
+        connection.execute(statement)
+    return [warning for warning in warnings if warning.startswith("WARNING")]
+
+
+def assert_stands_still(db: Database, receiver: Receiver) -> None:
+    """A worker that is woken neither sends nor changes a row."""
+    before, requests = contents(db), receiver.count()
+    db.wait_workers()
+    db.execute("SELECT hookline_internal.wake(NULL)")
+    holds_for(lambda: receiver.count() == requests, "the copy's silence", 0.15)
+    assert contents(db) == before
+
+
+def assert_says_it_is_a_copy(db: Database) -> None:
+    health = db.health()
+    assert not health["restored"].ok
+    assert not health["paused"].ok
+    assert "hookline.resume()" in health["restored"].hint
+    (warning,) = warnings_of(db, "SELECT hookline.send('nobody', 'order.paid', '{}')")
+    assert "resume()" in warning
+
+
+class Backlog:
+    """Finished and unfinished work of every kind. Leaves the cluster with hookline.enabled off, so that it is still."""
+
+    def __init__(self, db: Database, receiver: Receiver) -> None:
+        self._receiver = receiver
+        db.configure(timeout="20s")
+        self._secret = db.create_endpoint(receiver.url("/acme"), headers={"x-shop": "one"}).secret
+        db.create_endpoint(receiver.script("/gone", 410), "gone", retry_policy={"kind": "schedule", "delays": []})
+        db.create_endpoint(receiver.script("/flaky", 500, 200), "flaky", retry_policy={"kind": "fixed", "delay": "1h"})
+        self._delivered = db.send('{"text": "tab\\t, é, \\\\."}', idempotency_key="first")
+        db.wait_status(self._delivered)
+        db.wait_status(db.send(tenant="gone"), "dead")
+        self._ordered = [db.send(tenant="flaky", ordering_key="key") for _ in range(3)]
+        db.wait_attempts(1, self._ordered[0])
+        db.send(deliver_at="2999-01-01")
+        db.wait("SELECT NOT EXISTS (SELECT FROM hookline_internal.outbox)")
+
+        db.cluster.reload({"hookline.enabled": False})
+        db.wait("SELECT NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'hookline worker')")
+        db.call("retry_delivery", db.deliveries(self._ordered[0])[0].id)
+        db.call("cancel_delivery", db.deliveries(self._ordered.pop(1))[0].id)
+        self._unsent = db.send_many(5)
+        receiver.forget()
+
+    def assert_goes_on(self, db: Database) -> None:
+        """The database delivers what was unfinished, once and in order, and nothing else."""
+        self._ordered.append(db.send(tenant="flaky", ordering_key="key"))
+        assert db.send(idempotency_key="first") == self._delivered
+        for message_id in self._unsent + self._ordered:
+            db.wait_status(message_id)
+        assert sorted(self._receiver.ids()) == sorted(self._unsent + self._ordered)
+        assert self._receiver.ids("/flaky") == self._ordered
+        assert all(request.verifies(self._secret) for request in self._receiver.requests("/acme"))
+        assert [attempt.number for attempt in db.attempts(self._ordered[0])] == [1, 2]
+        assert db.row("SELECT scheduled, dead FROM hookline.queue") == (1, 1)
+        assert [name for name, check in db.health().items() if not check.ok] == []

@@ -1,0 +1,54 @@
+"""CREATE DATABASE ... TEMPLATE."""
+
+from tests.harness.copies import Backlog, assert_says_it_is_a_copy, assert_stands_still, contents
+
+
+def clone(db, name):
+    db.cluster.disconnect(db.name)
+    return db.cluster.create_database(name, extension=False, options=f"TEMPLATE {db.name}")
+
+
+def test_a_clone_waits_for_resume_even_under_its_originals_name(make_cluster, receiver):
+    cluster = make_cluster()
+    original = cluster.create_database("shop")
+    backlog = Backlog(original, receiver)
+    rows = contents(original)
+    clone(original, "staging")
+    cluster.drop_database("shop")
+    cluster.admin.execute("ALTER DATABASE staging RENAME TO shop")
+    copy = cluster.database("shop")
+
+    cluster.reload({"hookline.enabled": True})
+
+    assert_stands_still(copy, receiver)
+    assert contents(copy) == rows
+    assert_says_it_is_a_copy(copy)
+    assert copy.call("resume") is True
+    backlog.assert_goes_on(copy)
+
+
+def test_the_original_goes_on_while_its_clone_waits(make_cluster, receiver):
+    original = make_cluster().create_database()
+    original.create_endpoint(receiver.url())
+    original.wait_status(original.send())
+
+    copy = clone(original, "staging")
+
+    held = copy.send()
+    original.wait_status(original.send())
+    assert_stands_still(copy, receiver)
+    assert held not in receiver.ids()
+    assert original.health()["restored"].ok
+    copy.call("resume")
+    copy.wait_status(held)
+
+
+def test_a_clone_of_an_unused_install_needs_no_resume(make_cluster, receiver):
+    template = make_cluster().create_database()
+    template.wait_workers()
+
+    fresh = clone(template, "shop")
+
+    fresh.create_endpoint(receiver.url())
+    fresh.wait_status(fresh.send())
+    assert fresh.health()["restored"].ok

@@ -1,0 +1,102 @@
+"""Which databases get a worker, and what happens when worker slots run out."""
+
+import pytest
+
+from tests.harness import holds_for, wait_for
+from tests.harness.watching import complaints
+
+
+def with_slots(count):
+    return {"max_worker_processes": count, "max_logical_replication_workers": 0}
+
+
+def served(cluster):
+    query = "SELECT datname FROM pg_stat_activity WHERE backend_type = 'hookline worker' ORDER BY datname"
+    return cluster.admin.column(query)
+
+
+def test_each_database_is_served_on_its_own(make_cluster, receiver):
+    cluster = make_cluster({"hookline.workers": 2})
+    databases = [cluster.create_database(name) for name in ["one", "Zwölf and a half", "x" * 63]]
+    for number, db in enumerate(databases):
+        db.create_endpoint(receiver.url(f"/{number}"))
+    cluster.restart()
+    databases[0].call("pause")
+
+    sent = [db.send_many(20) for db in databases]
+
+    for number in [1, 2]:
+        databases[number].wait_drained()
+        assert sorted(receiver.ids(f"/{number}")) == sorted(sent[number])
+    assert receiver.ids("/0") == []
+    databases[0].call("resume")
+    databases[0].wait_drained()
+    assert sorted(receiver.ids("/0")) == sorted(sent[0])
+    assert len({pid for db in databases for pid in db.wait_workers(2)}) == 6
+
+
+def test_only_databases_with_the_extension_keep_a_worker(make_cluster, receiver):
+    """There are more databases than slots, and the one that counts comes last."""
+    cluster = make_cluster(with_slots(3))
+    lookalike = cluster.create_database(extension=False)
+    lookalike.execute("CREATE SCHEMA hookline; CREATE SCHEMA hookline_internal")
+    lookalike.execute("CREATE TABLE hookline.messages (); CREATE TABLE hookline_internal.outbox ()")
+    for _ in range(4):
+        cluster.create_database(extension=False)
+    cluster.create_database(extension=False, options="ALLOW_CONNECTIONS false")
+    cluster.create_database(options="IS_TEMPLATE true")
+    db = cluster.create_database("shop")
+    db.create_endpoint(receiver.url())
+    cluster.restart()
+    mark = cluster.log_mark()
+
+    db.wait_status(db.send())
+
+    wait_for(lambda: served(cluster) == ["shop"], "the other workers to leave")
+    holds_for(lambda: served(cluster) == ["shop"], "one worker in all", 1.5)
+    assert db.health()["worker_slots"].ok
+    assert complaints(cluster, mark) == []
+
+
+def test_a_worker_starts_promptly_when_create_extension_commits(db, receiver):
+    db.execute("DROP EXTENSION hookline")
+    wait_for(lambda: not db.worker_pids(), "the worker to leave")
+
+    with db.connection.transaction():
+        db.execute("CREATE EXTENSION hookline")
+        db.create_endpoint(receiver.url())
+        message_id = db.send()
+
+    db.wait_status(message_id, timeout=3)
+
+
+@pytest.mark.parametrize("slots", [0, 1], ids=["no-launcher", "no-worker"])
+def test_with_no_free_slot_send_commits_and_health_says_what_to_raise(make_cluster, receiver, slots):
+    cluster = make_cluster(with_slots(slots))
+    db = cluster.create_database()
+    db.create_endpoint(receiver.url())
+
+    message_id = db.send()
+
+    wait_for(lambda: not db.health()["worker_slots"].ok, "health to name the slots")
+    assert f"max_worker_processes (now {slots})" in db.health()["worker_slots"].hint
+    assert not db.health()["workers"].ok
+    holds_for(lambda: len(complaints(cluster)) <= 1, "a quiet log", 1.5)
+    cluster.restart(config=with_slots(2))
+    db.wait_status(message_id)
+    assert db.health()["worker_slots"].ok
+
+
+def test_a_waiting_database_takes_a_slot_that_comes_free(make_cluster, receiver):
+    cluster = make_cluster(with_slots(2))
+    first = cluster.create_database()
+    first.wait_workers()
+    second = cluster.create_database()
+    second.create_endpoint(receiver.url())
+    message_id = second.send()
+    wait_for(lambda: not second.health()["worker_slots"].ok, "health to name the slots")
+    assert first.health()["worker_slots"].ok
+
+    first.execute("DROP EXTENSION hookline")
+
+    second.wait_status(message_id)

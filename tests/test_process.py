@@ -1,0 +1,155 @@
+"""A server that does not preload the library, and process(), which delivers for it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from tests.conftest import fresh_database, loopback_cluster
+from tests.harness import Hang, Reply, wait_for
+from tests.harness.copies import warnings_of
+from tests.harness.watching import within
+
+NOTHING = (0, 0, 0, 0)
+
+
+@pytest.fixture(scope="module")
+def bare_cluster(install, ca):
+    with loopback_cluster(install, ca, {"shared_preload_libraries": None}) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def bare(bare_cluster):
+    with fresh_database(bare_cluster) as database:
+        yield database
+
+
+def test_create_extension_warns_with_the_fix_only_without_preloading(bare, db):
+    reinstall = "DROP EXTENSION hookline; CREATE EXTENSION hookline"
+    (warning,) = warnings_of(bare, reinstall)
+    assert "shared_preload_libraries" in warning
+    assert warnings_of(db, reinstall) == []
+
+
+def test_health_names_both_remedies(bare):
+    check = bare.health()["preloaded"]
+    assert not check.ok
+    assert "shared_preload_libraries" in check.hint
+    assert "hookline.process()" in check.hint
+
+
+def test_send_stores_and_process_delivers(bare, receiver):
+    secret = bare.create_endpoint(receiver.url("/up")).secret
+    bare.create_endpoint(receiver.script("/down", 500), event_types=["order.failed"])
+    message_ids = [*bare.send_many(3), bare.send(event_type="order.failed")]
+    bare.send(deliver_at="2999-01-01")
+    assert bare.value("SELECT undispatched FROM hookline.queue") == 4
+    assert receiver.count() == 0
+
+    assert bare.call("process")._asdict() == {"dispatched": 4, "attempted": 5, "succeeded": 4, "failed": 1}
+
+    assert len(bare.attempts()) == 5
+    assert sorted(receiver.ids("/up")) == sorted(message_ids)
+    assert all(request.verifies(secret) for request in receiver.requests("/up"))
+    assert bare.call("process") == NOTHING
+    wait_for(lambda: not bare.worker_pids(), "the worker to leave")
+
+
+def test_one_call_works_through_a_backlog_and_an_ordering_key(bare, receiver):
+    bare.create_endpoint(receiver.url())
+    bare.send_many(2000)
+    ordered = [bare.send(ordering_key="key") for _ in range(20)]
+
+    assert bare.call("process") == (2020, 2020, 2020, 0)
+
+    assert [message_id for message_id in receiver.ids() if message_id in ordered] == ordered
+
+
+def test_a_later_call_makes_the_retry(bare, receiver):
+    bare.create_endpoint(receiver.script("/", 500, 200), retry_policy={"kind": "fixed", "delay": "1h"})
+    message_id = bare.send()
+    assert bare.call("process") == (1, 1, 0, 1)
+    bare.call("retry_delivery", bare.deliveries(message_id)[0].id)
+
+    assert bare.call("process") == (0, 1, 1, 0)
+
+
+def test_concurrent_calls_send_each_event_once(bare, receiver):
+    bare.create_endpoint(receiver.script("/", Reply(delay=0.05)))
+    message_ids = bare.send_many(300)
+
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: bare.session().call("process"), range(3)))
+
+    assert sorted(receiver.ids()) == sorted(message_ids)
+    assert sum(result.succeeded for result in results) == 300
+
+
+def test_beside_workers_it_waits_for_them_and_sends_nothing_twice(db, receiver):
+    db.create_endpoint(receiver.script("/", Reply(delay=0.05)))
+    db.wait_workers()
+    message_ids = db.send_many(300)
+
+    assert db.call("process") == NOTHING
+
+    assert sorted(receiver.ids()) == sorted(attempt.message_id for attempt in db.attempts()) == sorted(message_ids)
+
+
+def test_it_delivers_where_the_library_is_preloaded_with_no_workers(db, receiver):
+    db.create_endpoint(receiver.url())
+    with db.cluster.reloaded({"hookline.workers": 0}):
+        wait_for(lambda: not db.worker_pids(), "the worker to leave")
+        db.send()
+        assert db.call("process") == (1, 1, 1, 0)
+
+
+def test_max_time_ends_it_and_loses_nothing(bare, receiver):
+    bare.create_endpoint(receiver.script("/", Hang(), 200))
+    message_id = bare.send()
+
+    with within(3):
+        assert bare.call("process", "500ms").succeeded == 0
+
+    assert receiver.count() == 1
+    assert bare.call("process").succeeded == 1
+    bare.wait_status(message_id)
+
+
+def test_a_cancel_ends_it_and_its_worker(bare, receiver):
+    bare.create_endpoint(receiver.script("/", Hang()))
+    bare.send()
+    caller = bare.session()
+    caller.execute("SET statement_timeout = '1s'")
+
+    with within(3), pytest.raises(psycopg.errors.QueryCanceled):
+        caller.call("process")
+
+    assert receiver.count() == 1
+    wait_for(lambda: not bare.worker_pids() and not receiver.active(), "the worker to leave", 3)
+
+
+def test_it_refuses_a_transaction_that_has_written(bare):
+    with pytest.raises(psycopg.Error, match=r"writ"), bare.connection.transaction():
+        bare.send()
+        bare.call("process")
+
+
+def test_it_honours_pause_and_the_enabled_guc(bare, receiver):
+    bare.create_endpoint(receiver.url())
+    bare.send()
+    with bare.cluster.reloaded({"hookline.enabled": False}):
+        assert bare.call("process") == NOTHING
+    bare.call("pause")
+    assert bare.call("process").attempted == 0
+    assert receiver.count() == 0
+
+    bare.call("resume")
+    assert bare.call("process").succeeded == 1
+
+
+def test_with_no_free_slot_it_says_what_to_raise(make_cluster):
+    db = make_cluster({"shared_preload_libraries": None, "max_worker_processes": 0}).create_database()
+    db.send()
+    with pytest.raises(psycopg.Error, match="max_worker_processes"):
+        db.call("process")
