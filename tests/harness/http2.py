@@ -1,0 +1,51 @@
+"""A receiver that speaks only HTTP/2, over TLS."""
+
+import socketserver
+import ssl
+import threading
+from collections import defaultdict
+
+import h2.config
+import h2.connection
+import h2.events
+
+
+class Http2Receiver(socketserver.ThreadingTCPServer):
+    """Answers 200, and records each request as its headers and body."""
+
+    daemon_threads = True
+
+    def __init__(self, tls: ssl.SSLContext) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        tls.set_alpn_protocols(["h2"])
+        self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"https://hooks.test:{self.server_address[1]}/"
+        self.requests: list[tuple[dict[str, str], bytes]] = []
+        self.connections = 0
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(socketserver.BaseRequestHandler):
+    server: Http2Receiver
+
+    def handle(self) -> None:
+        self.server.connections += 1
+        connection = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+        connection.initiate_connection()
+        headers: dict[int, dict[str, str]] = {}
+        bodies: defaultdict[int, bytes] = defaultdict(bytes)
+        while received := self.request.recv(65536):
+            for event in connection.receive_data(received):
+                if isinstance(event, h2.events.RequestReceived):
+                    headers[event.stream_id] = {name.decode(): value.decode() for name, value in event.headers}
+                elif isinstance(event, h2.events.DataReceived):
+                    bodies[event.stream_id] += event.data
+                    connection.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+                elif isinstance(event, h2.events.StreamEnded):
+                    self.server.requests.append((headers.pop(event.stream_id), bodies.pop(event.stream_id)))
+                    connection.send_headers(event.stream_id, [(":status", "200")], end_stream=True)
+            self.request.sendall(connection.data_to_send())
