@@ -1,0 +1,101 @@
+"""cancel_message and cancel_delivery, at each stage of a message's way."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.harness import Hang, Reply
+from tests.sending.support import RETRY_LATE, RETRY_SOON, deliver, now, stays_at, wait_fanned_out
+
+
+def test_a_message_cancelled_before_fan_out_is_never_sent(db, receiver):
+    db.create_endpoint(receiver.url())
+    sender = db.as_new_role("hookline_sender")
+    with sender.connection.transaction():
+        cancelled, kept = sender.send(), sender.send()
+        assert [sender.call("cancel_message", cancelled) for _ in range(2)] == [True, False]
+    db.wait_drained()
+    assert receiver.ids() == [kept]
+    assert db.column("SELECT id FROM hookline.messages WHERE cancelled_at IS NOT NULL") == [cancelled]
+
+
+def test_a_scheduled_message_can_be_cancelled(db, receiver):
+    db.create_endpoint(receiver.url())
+    due = now(db) + timedelta(seconds=1.5)
+    cancelled, kept = db.send(deliver_at=due), db.send(deliver_at=due)
+    prompt = deliver(db, receiver).id
+    assert db.call("cancel_message", cancelled) is True
+    db.wait_drained()
+    assert receiver.ids() == [prompt, kept]
+
+
+def test_cancel_message_stops_what_is_open_and_leaves_what_succeeded(db, receiver):
+    for url in [receiver.url(), receiver.script("/down", 500), receiver.url("/down")]:
+        db.create_endpoint(url, retry_policy=RETRY_LATE)
+    message = db.send()
+    db.wait_attempts(3)
+    assert db.call("cancel_message", message) is True
+    assert sorted(row.status for row in db.deliveries()) == ["cancelled", "cancelled", "succeeded"]
+
+
+def test_cancel_delivery_stops_one_endpoint_and_can_be_undone_by_a_retry(db, receiver):
+    endpoints = [db.create_endpoint(receiver.url(path)) for path in ["/cancelled", "/kept"]]
+    for endpoint in endpoints:
+        db.call("pause_endpoint", endpoint.id)
+    message = db.send()
+    [delivery] = [row for row in db.wait_status(message, "pending") if row.endpoint_id == endpoints[0].id]
+    assert [db.call("cancel_delivery", delivery.id) for _ in range(2)] == [True, False]
+    for endpoint in endpoints:
+        db.call("enable_endpoint", endpoint.id)
+    db.wait_drained()
+    assert [request.path for request in receiver.requests()] == ["/kept"]
+
+    db.call("retry_delivery", delivery.id)
+    assert receiver.wait(1, "/cancelled")[0].id == message
+
+
+def test_there_is_nothing_to_cancel_in_what_is_finished_or_unknown(db, receiver):
+    db.create_endpoint(receiver.url())
+    [delivery] = db.wait_status(db.send())
+    assert db.call("cancel_message", delivery.message_id) is False
+    assert db.call("cancel_delivery", delivery.id) is False
+    assert db.call("cancel_message", "msg_unknown") is False
+    assert db.call("cancel_delivery", "dlv_unknown") is False
+    assert db.deliveries() == [delivery]
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_an_attempt_that_ends_after_the_cancel_is_logged_and_changes_nothing(db, receiver, status):
+    hang = Hang(Reply(status))
+    db.create_endpoint(receiver.script("/", hang), retry_policy=RETRY_SOON)
+    [delivery] = db.wait_status(db.send(), "delivering")
+    assert db.call("cancel_delivery", delivery.id) is True
+    hang.release()
+    [attempt] = db.wait_attempts()
+    assert (attempt.delivery_id, attempt.status_code) == (delivery.id, status)
+    stays_at(receiver, 1)
+    assert [row.status for row in db.deliveries()] == ["cancelled"]
+
+
+def test_a_cancel_just_after_the_first_request_left_stops_the_retries(db, receiver):
+    hang = Hang(Reply(500))
+    db.create_endpoint(receiver.script("/", hang), retry_policy=RETRY_SOON)
+    message = db.send()
+    receiver.wait()
+    assert db.call("cancel_message", message) is True
+    hang.release()
+    db.wait_attempts()
+    stays_at(receiver, 1)
+    assert [row.status for row in db.deliveries()] == ["cancelled"]
+
+
+def test_deliveries_that_wait_for_a_slot_are_cancelled_too(db, receiver):
+    hang = Hang()
+    db.create_endpoint(receiver.script("/", hang), max_in_flight=1)
+    db.send_many(10)
+    [sent] = receiver.wait()
+    db.execute("SELECT hookline.cancel_message(id) FROM hookline.messages WHERE id <> %s", [sent.id])
+    hang.release()
+    wait_fanned_out(db)
+    db.wait_status(sent.id)
+    stays_at(receiver, 1)

@@ -1,0 +1,99 @@
+"""One tenant's trouble does not hold up another on the same worker. The benchmarks measure by how little."""
+
+import pytest
+
+from tests.harness import Hang, Reply
+from tests.sending.support import (
+    RETRY_LATE,
+    assert_workers_rest,
+    deliver,
+    round_trip_cost,
+    tenants_of_worker,
+    wait_fanned_out,
+)
+
+
+def test_hanging_endpoints_cannot_take_every_slot(db, receiver):
+    healthy, *troubled = tenants_of_worker(db, 0, 21)
+    db.create_endpoint(receiver.url(), healthy)
+    for tenant in troubled:
+        for _ in range(5):
+            db.create_endpoint(receiver.script("/hang", Hang()), tenant, timeout="5min")
+        db.send_many(100, tenant)
+    receiver.wait(200, "/hang")
+    wait_fanned_out(db)
+    for _ in range(20):
+        deliver(db, receiver, tenant=healthy)
+    assert receiver.active("/hang") == receiver.count("/hang"), "no slot was freed for the healthy tenant"
+
+
+def test_a_hanging_endpoint_does_not_hold_up_its_own_tenant(db, receiver):
+    db.create_endpoint(receiver.script("/hang", Hang()), timeout="5min")
+    db.create_endpoint(receiver.url())
+    messages = db.send_many(1000)
+    assert sorted(request.id for request in receiver.wait(1000, "/")) == sorted(messages)
+
+
+def test_a_message_overtakes_a_backlog_that_is_not_fanned_out_yet(db, receiver):
+    busy, quiet = sorted(tenants_of_worker(db, 0, 2))
+    for tenant in [busy, quiet]:
+        db.create_endpoint(receiver.url(f"/{tenant}"), tenant)
+    with db.connection.transaction():
+        db.send_many(20_000, busy)
+        db.send(tenant=quiet)
+    receiver.wait(1, f"/{quiet}")
+    assert db.value("SELECT undispatched FROM hookline.tenants WHERE tenant_id = %s", [busy]) > 10_000
+
+
+def test_tenants_share_the_slots_however_many_endpoints_they_have(db, receiver):
+    large, small = tenants_of_worker(db, 0, 2)
+    receiver.script("*", Reply(delay=0.02))
+    for tenant in [large] * 20 + [small]:
+        db.create_endpoint(receiver.url(f"/{tenant}"), tenant)
+    with db.cluster.reloaded({"hookline.concurrency": 16}):
+        db.send_many(200, large)
+        receiver.wait(100)
+        db.send_many(200, small)
+        first, *_, last = receiver.wait(200, f"/{small}")
+    meanwhile = [
+        request for request in receiver.requests(f"/{large}") if first.arrived < request.arrived < last.arrived
+    ]
+    # Turns by endpoint would give the large tenant 20 for each of the small one's.
+    assert 0 < len(meanwhile) < 4 * 200
+
+
+def test_an_open_transaction_on_one_tenants_rows_stalls_no_other(db, receiver):
+    locked, other = tenants_of_worker(db, 0, 2)
+    hang = Hang()
+    endpoint = db.create_endpoint(receiver.script("/locked", hang), locked)
+    db.create_endpoint(receiver.url(), other)
+    message = db.send(tenant=locked)
+    db.wait_status(message, "delivering")
+    with db.connect(autocommit=False) as admin:
+        admin.execute("SELECT hookline.erase_message(%s), hookline.delete_endpoint(%s)", [message, endpoint.id])
+        hang.release()
+        for _ in range(5):
+            deliver(db, receiver, tenant=other)
+        admin.rollback()
+    db.wait_status(message)
+    assert receiver.count("/locked") == 1
+
+
+@pytest.mark.timeout(400)
+def test_a_million_deliveries_held_by_open_circuits_slow_nobody(db, receiver):
+    broken, healthy = tenants_of_worker(db, 0, 2)
+    db.configure(circuit_failures=1, circuit_open="1h")
+    db.create_endpoint(receiver.url(), healthy)
+    alone = round_trip_cost(db, receiver, "/", healthy)
+
+    for _ in range(50):
+        db.create_endpoint(receiver.script("/broken", 500), broken, retry_policy=RETRY_LATE)
+    db.send(tenant=broken)
+    db.wait("SELECT count(*) = 50 FROM hookline.endpoints WHERE circuit_state = 'open'")
+    last = db.send_many(20_000, broken)[-1]
+    db.wait("SELECT count(*) = 50 FROM hookline.deliveries WHERE message_id = %s", [last], timeout=300)
+    assert db.value("SELECT held FROM hookline.queue") == 1_000_000
+
+    assert_workers_rest(db)
+    assert round_trip_cost(db, receiver, "/", healthy) < 2 * alone + 0.2
+    assert receiver.count("/broken") == 50

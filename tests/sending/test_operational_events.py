@@ -1,0 +1,73 @@
+"""What Hookline reports of itself: to a view, by NOTIFY, and as webhooks of the tenant $hookline."""
+
+from tests.sending.support import NO_RETRY, deliver, event_types, first_attempt, refused, stays_at
+
+
+def test_each_event_goes_to_the_view_to_listeners_and_to_webhooks(db, receiver):
+    db.configure(circuit_failures=1, circuit_open="50ms")
+    operations = db.create_endpoint(receiver.url("/operations"), "$hookline")
+    listener = db.as_new_role().connection
+    listener.execute("LISTEN hookline_events")
+    endpoint = db.create_endpoint(receiver.script("/", 500, 200), retry_policy=NO_RETRY)
+    dead = first_attempt(db, data={"card": "private"})
+    deliver(db, receiver)
+    receiver.wait(3, "/operations")
+    db.call("disable_endpoint", endpoint.id, "unpaid invoice")
+
+    requests = receiver.wait(4, "/operations")
+    events = {event.type: event for event in db.rows("SELECT * FROM hookline.operational_events")}
+    assert set(events) == {"delivery.dead", "endpoint.circuit_opened", "endpoint.circuit_closed", "endpoint.disabled"}
+    assert {(event.tenant_id, event.endpoint_id) for event in events.values()} == {("acme", endpoint.id)}
+    assert {dead.delivery_id, dead.message_id} <= set(map(str, events["delivery.dead"].data.values()))
+    assert events["endpoint.disabled"].data["reason"] == "unpaid invoice"
+    assert "private" not in str(events)
+
+    assert {request.json["type"]: request.data for request in requests} == {
+        type: event.data for type, event in events.items()
+    }
+    assert all(request.verifies(operations.secret) for request in requests)
+    notified = [notice.payload for notice in listener.notifies(timeout=10, stop_after=4)]
+    assert sorted(notified) == sorted(event.id for event in events.values())
+
+
+def test_an_endpoint_can_subscribe_to_some_of_them(db, receiver):
+    db.create_endpoint(receiver.url("/operations"), "$hookline", event_types=["endpoint.*"])
+    endpoint = db.create_endpoint(receiver.script("/", 500), retry_policy=NO_RETRY)
+    db.wait_status(db.send(), "dead")
+    db.call("disable_endpoint", endpoint.id)
+    db.wait_drained()
+    assert [request.json["type"] for request in receiver.requests("/operations")] == ["endpoint.disabled"]
+
+
+def test_every_dead_delivery_has_its_event(db, receiver):
+    db.configure(circuit_failures=0)
+    db.create_endpoint(receiver.script("/", 500), retry_policy=NO_RETRY)
+    db.send_many(200)
+    db.wait_drained()
+    reported = db.column("SELECT data ->> 'delivery_id' FROM hookline.operational_events")
+    assert sorted(reported) == [row.id for row in db.deliveries()]
+    assert len(reported) == 200
+
+
+def test_their_own_failures_raise_no_more(db, receiver):
+    db.configure(circuit_failures=1)
+    db.create_endpoint(receiver.script("/operations", 410), "$hookline", retry_policy=NO_RETRY)
+    db.call("disable_endpoint", db.create_endpoint(receiver.url()).id)
+    db.wait("SELECT status = 'disabled' FROM hookline.endpoints WHERE tenant_id = '$hookline'")
+    stays_at(receiver, 1)
+    assert event_types(db) == ["endpoint.disabled"]
+
+
+def test_a_change_that_is_rolled_back_raises_none(db, receiver):
+    endpoint = db.create_endpoint(receiver.url())
+    with db.connection.transaction(force_rollback=True):
+        db.call("disable_endpoint", endpoint.id)
+        assert event_types(db) == ["endpoint.disabled"]
+    assert event_types(db) == []
+
+
+def test_nobody_can_send_as_the_reserved_tenant(db):
+    with refused("invalid_send", "$hookline"):
+        db.send(tenant="$hookline", event_type="delivery.dead")
+    with refused("invalid_send", "$hookline"):
+        db.call("send_once", "$hookline", "delivery.dead", "{}", "key")
