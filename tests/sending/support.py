@@ -1,18 +1,13 @@
 """Steps that many of these tests take."""
 
 import base64
-import contextlib
 import itertools
 import os
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-import psutil
-import psycopg
-import pytest
-
-from tests.harness import Database, Receiver, Request, holds_for, wait_for
+from tests.harness import Database, Receiver, Request, holds_for
+from tests.harness.watching import cpu_seconds
 
 
 def fixed(delay: str, attempts: int = 50) -> dict[str, Any]:
@@ -26,18 +21,6 @@ RETRY_LATE = fixed("1h")
 
 def new_secret(size: int = 32) -> str:
     return "whsec_" + base64.b64encode(os.urandom(size)).decode()
-
-
-@contextlib.contextmanager
-def refused(code: str, *fragments: str) -> Iterator[pytest.ExceptionInfo[psycopg.Error]]:
-    """Expects one of Hookline's own errors: with this code, these words and a hint."""
-    with pytest.raises(psycopg.Error) as raised:
-        yield raised
-    message = raised.value.diag.message_primary or ""
-    assert message.startswith(f"{code}: "), message
-    assert [fragment for fragment in fragments if fragment not in message] == [], message
-    assert raised.value.diag.message_hint, f"no hint for {message}"
-    assert raised.value.sqlstate != "XX000"
 
 
 def now(db: Database) -> datetime:
@@ -91,7 +74,7 @@ def tenants_of_worker(db: Database, worker: int, count: int = 1) -> list[str]:
 
 def worker_cpu(db: Database) -> float:
     """Seconds of CPU that the workers have used. Unlike elapsed time, a busy machine hardly changes it."""
-    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in db.worker_pids())
+    return sum(map(cpu_seconds, db.worker_pids()))
 
 
 def assert_workers_rest(db: Database) -> None:
@@ -104,5 +87,5 @@ def round_trip_cost(db: Database, receiver: Receiver, path: str, tenant: str, **
     before = worker_cpu(db)
     for count in range(receiver.count(path) + 1, receiver.count(path) + 101):
         db.send(tenant=tenant, **options)
-        wait_for(lambda count=count: receiver.count(path) >= count, f"request {count} to {path}")
+        receiver.wait(count, path)
     return worker_cpu(db) - before

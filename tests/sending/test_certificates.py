@@ -3,7 +3,8 @@
 import pytest
 
 from tests.harness import Authority
-from tests.sending.support import NO_RETRY, deliver, first_attempt, refused, tenants_of_worker
+from tests.harness.errors import refused
+from tests.sending.support import NO_RETRY, deliver, first_attempt, tenants_of_worker
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,8 @@ import re
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from tests.sending.support import NO_RETRY, RETRY_LATE, deliver, first_attempt, fixed, refused
+from tests.harness.errors import refused
+from tests.sending.support import NO_RETRY, RETRY_LATE, deliver, first_attempt, fixed
 
 BEARER = {"type": "bearer", "token": "bearer-token"}
 

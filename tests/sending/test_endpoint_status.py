@@ -1,13 +1,13 @@
 """Pausing, disabling and enabling an endpoint, and what becomes of its work when it is changed or deleted."""
 
 from tests.harness import Hang, Reply
+from tests.harness.errors import refused
 from tests.sending.support import (
     RETRY_LATE,
     RETRY_SOON,
     deliver,
     endpoint_row,
     first_attempt,
-    refused,
     stays_at,
     wait_fanned_out,
 )

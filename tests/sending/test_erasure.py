@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.harness import Hang, Reply, wait_for
+from tests.harness.errors import refused
 from tests.sending.support import (
     NO_RETRY,
     RETRY_LATE,
@@ -12,7 +13,6 @@ from tests.sending.support import (
     deliver,
     first_attempt,
     now,
-    refused,
     stays_at,
     tenants_of_worker,
     wait_fanned_out,

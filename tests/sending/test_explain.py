@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from tests.harness import Hang, wait_for
+from tests.harness.errors import refused
 from tests.sending.support import (
     NO_RETRY,
     RETRY_LATE,
@@ -10,7 +11,6 @@ from tests.sending.support import (
     explain,
     first_attempt,
     now,
-    refused,
     wait_endpoint,
     wait_fanned_out,
 )

@@ -5,7 +5,8 @@ import base64
 import pytest
 
 from tests.harness import Authority, Reply
-from tests.sending.support import NO_RETRY, RETRY_LATE, deliver, first_attempt, new_secret, refused
+from tests.harness.errors import refused
+from tests.sending.support import NO_RETRY, RETRY_LATE, deliver, first_attempt, new_secret
 
 BEARER = {"type": "bearer", "token": "file:token"}
 

@@ -7,7 +7,8 @@ import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
-from tests.sending.support import endpoint_row, new_secret, refused
+from tests.harness.errors import refused
+from tests.sending.support import endpoint_row, new_secret
 
 # Nothing is ever sent in this module.
 URL = "https://hooks.test/"
@@ -24,11 +25,10 @@ def assert_refused(module_db):
 
     def assert_refused(option, value, code, *fragments):
         argument = value if option in ("secret", "signing", "timeout", "max_in_flight") else Jsonb(value)
-        with refused(code, *fragments) as on_create:
+        with refused(code, *fragments, hides="hush"):
             db.create_endpoint(URL, **{option: argument})
-        with refused(code, *fragments) as on_update:
+        with refused(code, *fragments, hides="hush"):
             db.call("update_endpoint", endpoint.id, {"description": "changed", option: value})
-        assert "hush" not in f"{on_create.value} {on_update.value}"
         assert db.rows("SELECT * FROM hookline.endpoints") == [before]
 
     return assert_refused

@@ -3,7 +3,8 @@
 import base64
 import hmac
 
-from tests.sending.support import deliver, refused
+from tests.harness.errors import refused
+from tests.sending.support import deliver
 
 SECRET = "the old sender's secret"
 

@@ -6,7 +6,8 @@ import json
 from urllib.parse import parse_qs
 
 from tests.harness import Hang, Reply, wait_for
-from tests.sending.support import NO_RETRY, RETRY_SOON, deliver, first_attempt, refused
+from tests.harness.errors import refused
+from tests.sending.support import NO_RETRY, RETRY_SOON, deliver, first_attempt
 
 
 def issuer(delay=0, **fields):

@@ -1,7 +1,8 @@
 """hookline.only_hosts and only_ports: the lists outside which nothing is contacted."""
 
 from tests.harness import Reply
-from tests.sending.support import NO_RETRY, deliver, first_attempt, refused
+from tests.harness.errors import refused
+from tests.sending.support import NO_RETRY, deliver, first_attempt
 
 ONLY_HOSTS = {"hookline.only_hosts": "Hooks.test, *.partner.test"}
 INSIDE = ["hooks.test", "HOOKS.test", "eu.partner.test", "a.b.partner.test"]

@@ -1,6 +1,7 @@
 """What Hookline reports of itself: to a view, by NOTIFY, and as webhooks of the tenant $hookline."""
 
-from tests.sending.support import NO_RETRY, deliver, event_types, first_attempt, refused, stays_at
+from tests.harness.errors import refused
+from tests.sending.support import NO_RETRY, deliver, event_types, first_attempt, stays_at
 
 
 def test_each_event_goes_to_the_view_to_listeners_and_to_webhooks(db, receiver):

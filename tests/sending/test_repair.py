@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from tests.harness import Hang
+from tests.harness.errors import refused
 from tests.sending.support import (
     NO_RETRY,
     RETRY_LATE,
     deliver,
     first_attempt,
     now,
-    refused,
     stays_at,
     wait_fanned_out,
 )

@@ -5,7 +5,8 @@ import base64
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from tests.sending.support import RETRY_LATE, deliver, first_attempt, new_secret, refused
+from tests.harness.errors import refused
+from tests.sending.support import RETRY_LATE, deliver, first_attempt, new_secret
 
 
 def signatures(request):

@@ -1,6 +1,7 @@
 """Test sends."""
 
-from tests.sending.support import NO_RETRY, explain, now, refused, stays_at
+from tests.harness.errors import refused
+from tests.sending.support import NO_RETRY, explain, now, stays_at
 
 
 def test_a_test_send_goes_to_one_endpoint_past_its_patterns_and_filter(db, receiver):

@@ -6,7 +6,8 @@ import psycopg
 import pytest
 
 from tests.harness import Hang, Reply, wait_for
-from tests.sending.support import deliver, endpoint_row, refused, stays_at
+from tests.harness.errors import refused
+from tests.sending.support import deliver, endpoint_row, stays_at
 
 
 def echo(request):
