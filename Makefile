@@ -43,7 +43,8 @@ soak: build python ## Run the crash test at full length
 
 bench: release python ## Measure a release build; BENCH= takes the benchmarks' arguments
 	@scripts/setup.sh nginx
-	HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) $(TOOLS)/python -m benches $(BENCH)
+	PATH="$$PATH:$(abspath .build/nginx/usr/sbin)" HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) \
+		$(TOOLS)/python -m benches $(BENCH)
 
 lint: ## Check the Rust, Python, shell and SQL
 	@scripts/setup.sh build python lint

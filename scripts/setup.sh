@@ -95,8 +95,16 @@ need_proxy() {
 }
 
 need_nginx() {
-    have nginx || [[ -x /usr/sbin/nginx ]] || lacks nginx-light nginx nginx
-    install_missing
+    if have nginx || [[ -x /usr/sbin/nginx || -x .build/nginx/usr/sbin/nginx ]]; then return; fi
+    have apt-get || die "please install nginx, and try again"
+    # Installing the package would start a web server on port 80. Which of the two has the program depends on the release.
+    say "unpacking nginx into .build/nginx"
+    mkdir -p .build/nginx
+    (
+        cd .build/nginx
+        apt-get -qq download nginx nginx-light || { apt_get update && apt-get -qq download nginx nginx-light; }
+        for package in *.deb; do dpkg --extract "$package" .; done
+    )
 }
 
 for need; do
