@@ -1,1 +1,22 @@
+//! Hookline: webhooks as a PostgreSQL extension. See `docs/architecture.md`.
+
+mod api;
+mod pg;
+mod policy;
+mod schema;
+mod server_config;
+mod store;
+mod transport;
+mod worker;
+
 pgrx::pg_module_magic!();
+
+/// Starts no thread and no random generator: the postmaster forks after this.
+#[pgrx::pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    server_config::define_gucs();
+    if pg::process::is_preloading() {
+        pg::registry::reserve();
+        worker::register_launcher();
+    }
+}

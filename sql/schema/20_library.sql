@@ -7,10 +7,6 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hookline_new_id';
 CREATE FUNCTION hookline_internal.wake(tenant_id text) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_wake';
 
--- Which of so many workers owns the tenant.
-CREATE FUNCTION hookline_internal.owner_of(tenant_id text, workers integer) RETURNS integer
-LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'hookline_owner_of';
-
 -- Stores a message for any tenant, the reserved one too. With only_endpoint it is not fanned out.
 CREATE FUNCTION hookline_internal.store_message(tenant_id text, event_type text, data anycompatible,
                                                 subject text, only_endpoint text) RETURNS text

@@ -52,7 +52,7 @@ CREATE FUNCTION hookline_internal.explain_undelivered(message hookline_internal.
                                                       OUT state text, OUT reason text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    due_at timestamptz := coalesce(message.deliver_at, message.created_at);
+    due_at timestamptz := greatest(message.deliver_at, message.created_at);
     absence text := hookline_internal.absence(to_jsonb(endpoint), due_at);
     waiting boolean := EXISTS (SELECT FROM hookline_internal.awaiting_fan_out a WHERE a.id = message.id);
     standstill record := hookline_internal.explain_standstill();

@@ -73,7 +73,7 @@ pub fn build_body(
     Ok(body)
 }
 
-fn nests_deeper_than(json: &str, limit: usize) -> bool {
+pub fn nests_deeper_than(json: &str, limit: usize) -> bool {
     let (mut depth, mut in_string) = (0, false);
     let mut bytes = json.bytes();
     while let Some(byte) = bytes.next() {

@@ -2,6 +2,7 @@
 
 pub mod auth;
 pub mod circuit;
+pub mod cursor;
 pub mod endpoint;
 pub mod error;
 pub mod event;
@@ -16,5 +17,6 @@ pub mod retry;
 pub mod scheduler;
 pub mod sealing;
 pub mod settings;
+pub mod shard;
 pub mod signing;
 pub mod time;

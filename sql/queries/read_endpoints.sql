@@ -1,0 +1,9 @@
+-- Here and in the other queries, `place` is the position in the arrays, and OFFSET 0 keeps the join a probe for each.
+SELECT w.place, e.document, e.consecutive_failures, e.failing_since, e.open_until, e.failed_probes
+FROM (SELECT generate_series(0, cardinality($1) - 1) AS place, unnest($1) AS tenant_id) w,
+LATERAL (SELECT to_jsonb(x) - '{metadata, description}'::text[] AS document,
+                h.consecutive_failures, h.failing_since, h.open_until, h.failed_probes
+         FROM hookline_internal.endpoints x
+         LEFT JOIN hookline_internal.endpoint_health h
+                ON h.tenant_id = x.tenant_id AND h.endpoint_id = x.id AND h.epoch = x.health_epoch
+         WHERE x.tenant_id = w.tenant_id ORDER BY x.created_at, x.id OFFSET 0) e

@@ -1,0 +1,3 @@
+SELECT w.place, o.seq, o.due_at, o.body_bytes, o.to_park, o.message_id
+FROM (SELECT generate_series(0, cardinality($1) - 1) AS place, unnest($1) AS tenant_id, unnest($2) AS after, unnest($3) AS most) w,
+LATERAL (SELECT * FROM hookline_internal.outbox x WHERE x.tenant_id = w.tenant_id AND x.seq > w.after ORDER BY x.seq LIMIT w.most) o

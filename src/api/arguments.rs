@@ -1,0 +1,66 @@
+//! Checks that many functions make of their arguments and their circumstances.
+
+use std::ffi::CStr;
+
+use crate::pg::transaction;
+use crate::pg::value::{FromSql, Value};
+use crate::policy::error::{Code, Error, Result};
+use crate::server_config;
+use crate::transport::network::NetworkConfig;
+
+const MAX_JSON_BYTES: usize = 256 << 10;
+const MAX_JSON_DEPTH: usize = 50;
+
+fn is_null(code: Code, name: &str) -> Error {
+    code.error(format!("{name} must not be NULL"), format!("Pass a value for {name}."))
+}
+
+pub fn required<T: FromSql>(value: Value, name: &str, code: Code) -> Result<T> {
+    value.get().ok_or_else(|| is_null(code, name))
+}
+
+pub fn optional_text(value: Value, name: &str, code: Code) -> Result<Option<String>> {
+    let not_utf8 =
+        |_| code.error(format!("{name} is not valid UTF-8"), "A SQL_ASCII database must give Hookline UTF-8.");
+    value.get().map(String::from_utf8).transpose().map_err(not_utf8)
+}
+
+pub fn text(value: Value, name: &str, code: Code) -> Result<String> {
+    optional_text(value, name, code)?.ok_or_else(|| is_null(code, name))
+}
+
+/// An argument of a built-in type, as JSON. NULL gives null.
+pub fn json(value: Value, name: &str) -> Result<serde_json::Value> {
+    let Some(text) = optional_text(value.to_json(), name, Code::InvalidOption)? else {
+        return Ok(serde_json::Value::Null);
+    };
+    let is_small = text.len() <= MAX_JSON_BYTES && !crate::policy::event::nests_deeper_than(&text, MAX_JSON_DEPTH);
+    is_small.then(|| serde_json::from_str(&text).ok()).flatten().ok_or_else(|| {
+        let code = if name == "filter" { Code::InvalidFilter } else { Code::InvalidOption };
+        code.error(
+            format!("{name} is larger than 256 kB or nested more than {MAX_JSON_DEPTH} deep"),
+            format!("Make {name} smaller."),
+        )
+    })
+}
+
+pub fn network_config() -> Result<NetworkConfig> {
+    server_config::network()
+        .map_err(|problem| Code::Unavailable.error(problem, "Correct it in postgresql.conf and reload."))
+}
+
+/// For functions that wait on the network, which must not hold row locks or hide rows meanwhile.
+pub fn refuse_if_written(function: &CStr) -> Result<()> {
+    let name = function.to_string_lossy();
+    if transaction::is_standby() {
+        return Err(Code::Unavailable.error(format!("{name} cannot run on a standby"), "Call it on the primary."));
+    }
+    transaction::refuse_if_read_only(function);
+    if transaction::has_written() {
+        return Err(Code::TransactionHasWritten.error(
+            format!("{name} waits on the network, and this transaction has already written"),
+            "Commit first, and call it in a transaction of its own.",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! `create_endpoint` and `update_endpoint`.
+
+use super::arguments::{json, optional_text, required, text};
+use super::endpoint_options::{Editor, NAMES};
+use super::secrets;
+use crate::pg::call::Call;
+use crate::pg::transaction;
+use crate::pg::value::Value;
+use crate::policy::endpoint::StoredEndpoint;
+use crate::policy::error::{Code, Result, quote};
+use crate::policy::event::check_key;
+use crate::policy::options::Node;
+use crate::store::control::{self, as_owner};
+use crate::store::{endpoints, ids};
+
+const MAX_ID_LENGTH: usize = 64;
+
+fn read_id(value: Value) -> Result<String> {
+    let Some(id) = optional_text(value, "id", Code::InvalidOption)? else { return Ok(ids::new_id("ep")) };
+    let id = id.trim();
+    if (1..=MAX_ID_LENGTH).contains(&id.len())
+        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    {
+        return Ok(id.into());
+    }
+    Err(Code::InvalidOption
+        .error(format!("id must be 1 to {MAX_ID_LENGTH} letters, digits, _ and -"), "Leave it out to have one made."))
+}
+
+pub fn create_endpoint(call: &Call) -> Result<Value> {
+    let [tenant_id, options @ .., id, legacy_signature] = call.arguments::<22>();
+    let tenant_id = text(tenant_id, "tenant_id", Code::InvalidOption)?;
+    check_key(Code::InvalidOption, "tenant_id", &tenant_id)?;
+    let options = NAMES.into_iter().zip(options.into_iter().chain([legacy_signature]));
+    let options = options.map(|(name, value)| Ok((name, json(value, name)?))).collect::<Result<serde_json::Value>>()?;
+    let endpoint = StoredEndpoint { id: read_id(id)?, tenant_id, ..StoredEndpoint::default() };
+    let mut editor = Editor { endpoint, replaced: Vec::new(), is_superuser: transaction::is_superuser() };
+    editor.apply(&options)?;
+    let mut endpoint = editor.endpoint;
+    endpoint.presence.created_at = transaction::now();
+    let is_new = as_owner(|| {
+        control::settings_for_use();
+        endpoints::insert(&endpoint)
+    });
+    if !is_new {
+        return Err(Code::AlreadyExists.error(
+            format!("there is already an endpoint {}", quote(&endpoint.id)),
+            "Use update_endpoint, or another id.",
+        ));
+    }
+    Ok(call.one_row(&[Value::of(&endpoint.id), Value::of(secrets::shown(endpoint.signing, &endpoint.sealed.secret)?)]))
+}
+
+pub fn update_endpoint(call: &Call) -> Result<Value> {
+    let [id, changes] = call.arguments();
+    let id = text(id, "id", Code::InvalidOption)?;
+    required::<Vec<u8>>(changes, "changes", Code::InvalidOption)?;
+    let changes = json(changes, "changes")?;
+    Node::new(&changes, "changes", Code::InvalidOption).only_keys(&NAMES)?;
+    if changes.get("secret").is_some_and(serde_json::Value::is_null) {
+        return Err(Code::InvalidSecret.error("secret cannot be cleared", "Use rotate_secret to have a new one made."));
+    }
+    let is_superuser = transaction::is_superuser();
+    let has_changed = as_owner(|| {
+        let before = endpoints::lock(&id);
+        let mut editor = Editor { endpoint: before.clone(), replaced: Vec::new(), is_superuser };
+        editor.apply(&changes)?;
+        if editor.endpoint != before {
+            endpoints::save("update_endpoint", &editor.endpoint, &editor.replaced);
+        }
+        Ok(editor.endpoint != before)
+    });
+    has_changed.map(Value::of)
+}

@@ -1,0 +1,55 @@
+//! Rules and state of the library that Hookline's own SQL needs.
+
+use super::arguments::{required, text};
+use crate::pg::call::Call;
+use crate::pg::value::Value;
+use crate::pg::{commit, encoding};
+use crate::policy::endpoint::{Presence, Subscription};
+use crate::policy::error::{Code, Result};
+use crate::policy::filter::Document;
+use crate::store::control::{self, Control};
+use crate::store::ids;
+
+fn parsed<T: serde::de::DeserializeOwned>(value: Value) -> Option<T> {
+    Some(serde_json::from_str(&value.to_json().get::<String>()?).expect("it was checked when it was stored"))
+}
+
+pub fn new_id(call: &Call) -> Result<Value> {
+    let [prefix] = call.arguments();
+    Ok(Value::of(ids::new_id(&text(prefix, "prefix", Code::InvalidOption)?)))
+}
+
+pub fn wake(call: &Call) -> Result<Value> {
+    let [tenant_id] = call.arguments();
+    tenant_id.get::<String>().map_or_else(commit::wake_all, |tenant| commit::wake_owner_of(&tenant));
+    Ok(Value::VOID)
+}
+
+pub fn mismatch(call: &Call) -> Result<Value> {
+    let [event_types, filter, event_type, body] = call.arguments();
+    let subscription = Subscription::new(parsed(event_types), parsed(filter).as_ref())?;
+    let body = if filter.is_null() { String::new() } else { body.get().unwrap_or_default() };
+    Ok(Value::of(subscription.mismatch(&text(event_type, "event_type", Code::InvalidOption)?, &Document::new(&body))))
+}
+
+pub fn absence(call: &Call) -> Result<Value> {
+    let [endpoint, due_at] = call.arguments();
+    let due_at = required(due_at, "due_at", Code::InvalidOption)?;
+    Ok(Value::of(parsed::<Presence>(endpoint).and_then(|presence| presence.absence(due_at))))
+}
+
+pub fn readable(call: &Call) -> Result<Value> {
+    let [bytes] = call.arguments();
+    Ok(Value::of(bytes.get::<String>().as_deref().map(encoding::storable)))
+}
+
+pub fn is_copy(_: &Call) -> Result<Value> {
+    Ok(Value::of(Control::read().home.is_copy()))
+}
+
+pub fn claim_home(_: &Call) -> Result<Value> {
+    if Control::read().home.is_copy() {
+        control::claim_home();
+    }
+    Ok(Value::VOID)
+}

@@ -1,0 +1,42 @@
+//! The SQL functions that the library implements: they check their arguments and call down.
+
+mod arguments;
+mod endpoint_options;
+mod endpoints;
+mod internal;
+mod process;
+mod runtime;
+mod secrets;
+mod send;
+mod settings;
+mod verify;
+
+crate::pg::call::sql_functions! {
+    "hookline_send" => send::send,
+    "hookline_send_once" => send::send_once,
+    "hookline_send_test" => send::send_test,
+    "hookline_store_message" => send::store_message,
+    "hookline_create_endpoint" => endpoints::create_endpoint,
+    "hookline_update_endpoint" => endpoints::update_endpoint,
+    "hookline_verify_endpoint" => verify::verify_endpoint,
+    "hookline_sign" => secrets::sign,
+    "hookline_endpoint_secret" => secrets::endpoint_secret,
+    "hookline_rotate_secret" => secrets::rotate_secret,
+    "hookline_generate_encryption_key" => secrets::generate_encryption_key,
+    "hookline_reseal_secrets" => secrets::reseal_secrets,
+    "hookline_key_problem" => secrets::key_problem,
+    "hookline_configure" => settings::configure,
+    "hookline_effective_settings" => settings::effective_settings,
+    "hookline_configuration_changed" => settings::configuration_changed,
+    "hookline_process" => process::process,
+    "hookline_runtime" => runtime::runtime,
+    "hookline_in_flight" => runtime::in_flight,
+    "hookline_installed" => runtime::installed,
+    "hookline_new_id" => internal::new_id,
+    "hookline_wake" => internal::wake,
+    "hookline_mismatch" => internal::mismatch,
+    "hookline_absence" => internal::absence,
+    "hookline_readable" => internal::readable,
+    "hookline_is_copy" => internal::is_copy,
+    "hookline_claim_home" => internal::claim_home,
+}

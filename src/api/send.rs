@@ -1,0 +1,98 @@
+//! `send` and its kin.
+
+use super::arguments::{optional_text, text};
+use crate::pg::call::Call;
+use crate::pg::value::Value;
+use crate::policy::error::{Code, Result};
+use crate::policy::event::{OPERATIONS_TENANT, check_key, read_traceparent};
+use crate::policy::pattern::check_event_type;
+use crate::policy::time::{DAY, Time};
+use crate::store::control::as_owner;
+use crate::store::messages::{self, Event, Stored};
+
+const MAX_LEAD: std::time::Duration = DAY.saturating_mul(36_500);
+
+fn read_event_type(value: Value) -> Result<String> {
+    let event_type = text(value, "event_type", Code::InvalidEventType)?;
+    check_event_type(&event_type)?;
+    Ok(event_type)
+}
+
+/// Runs the caller's casts, so call it before taking the owner's rights.
+fn read_data(value: Value) -> Result<String> {
+    text(value.into_json_text(), "data", Code::InvalidPayload)
+}
+
+fn read_key(value: Value, name: &str) -> Result<Option<String>> {
+    let key = optional_text(value, name, Code::InvalidSend)?;
+    key.iter().try_for_each(|key| check_key(Code::InvalidSend, name, key))?;
+    Ok(key)
+}
+
+fn store(call: &Call) -> Result<Stored> {
+    let [tenant_id, event_type, data, idempotency_key, ordering_key, subject, deliver_at, traceparent] =
+        call.arguments();
+    let tenant_id = text(tenant_id, "tenant_id", Code::InvalidSend)?;
+    check_key(Code::InvalidSend, "tenant_id", &tenant_id)?;
+    if tenant_id == OPERATIONS_TENANT {
+        return Err(Code::InvalidSend
+            .error("the tenant $hookline is reserved for operational events", "Use another tenant id."));
+    }
+    let deliver_at = deliver_at.get::<Time>();
+    if deliver_at.is_some_and(|at| at < Time(0) || at > crate::pg::transaction::now() + MAX_LEAD) {
+        return Err(Code::InvalidSend.error(
+            "deliver_at must be after 1970 and at most 100 years ahead",
+            "Pass a finite time, or NULL to send now.",
+        ));
+    }
+    let (idempotency_key, ordering_key) =
+        (read_key(idempotency_key, "idempotency_key")?, read_key(ordering_key, "ordering_key")?);
+    let (event_type, subject, data) = (read_event_type(event_type)?, read_key(subject, "subject")?, read_data(data)?);
+    let traceparent = traceparent.get::<String>().as_deref().map(read_traceparent).transpose()?;
+    let event = Event {
+        tenant_id: &tenant_id,
+        event_type: &event_type,
+        data: &data,
+        idempotency_key: idempotency_key.as_deref(),
+        ordering_key: ordering_key.as_deref(),
+        subject: subject.as_deref(),
+        deliver_at,
+        traceparent: traceparent.as_deref(),
+        only_endpoint: None,
+    };
+    as_owner(|| messages::store(&event))
+}
+
+pub fn send(call: &Call) -> Result<Value> {
+    Ok(Value::of(store(call)?.id))
+}
+
+pub fn send_once(call: &Call) -> Result<Value> {
+    let [_, _, _, idempotency_key] = call.arguments();
+    text(idempotency_key, "idempotency_key", Code::InvalidSend)?;
+    let stored = store(call)?;
+    Ok(call.one_row(&[Value::of(stored.id), Value::of(stored.is_duplicate)]))
+}
+
+pub fn send_test(call: &Call) -> Result<Value> {
+    let [endpoint_id, event_type, data] = call.arguments();
+    let (endpoint_id, event_type) =
+        (text(endpoint_id, "endpoint_id", Code::InvalidSend)?, read_event_type(event_type)?);
+    let data = if data.is_null() { r#"{"test":true}"#.into() } else { read_data(data)? };
+    Ok(Value::of(as_owner(|| messages::queue_test(&endpoint_id, &event_type, &data))))
+}
+
+/// Only Hookline's own SQL calls this, with the owner's rights.
+pub fn store_message(call: &Call) -> Result<Value> {
+    let [tenant_id, event_type, data, subject, only_endpoint] = call.arguments();
+    let (subject, only_endpoint) = (subject.get::<String>(), only_endpoint.get::<String>());
+    let event = Event {
+        tenant_id: &text(tenant_id, "tenant_id", Code::InvalidSend)?,
+        event_type: &read_event_type(event_type)?,
+        data: &read_data(data)?,
+        subject: subject.as_deref(),
+        only_endpoint: only_endpoint.as_deref(),
+        ..Event::default()
+    };
+    Ok(Value::of(messages::store(&event)?.id))
+}

@@ -1,0 +1,95 @@
+//! Registers background workers, and follows them.
+
+use std::ffi::c_char;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, BgwHandleStatus, Datum};
+
+/// What a dynamic worker is told when it starts.
+pub type Orders = [u32; 4];
+
+/// Exports a `fn()` as the entry point of a background worker.
+macro_rules! worker_entry {
+    ($symbol:literal => $function:path) => {
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            extern "C-unwind" fn entry(_: pgrx::pg_sys::Datum) {
+                // SAFETY: the postmaster calls this directly, so no frame above the guard has anything to drop.
+                unsafe { pgrx::pg_sys::panic::pgrx_extern_c_guard($function) }
+            }
+        };
+    };
+}
+pub(crate) use worker_entry;
+
+fn fill(field: &mut [c_char], bytes: impl IntoIterator<Item = u8>) {
+    let room = field.len() - 1;
+    field[..room].iter_mut().zip(bytes).for_each(|(place, byte)| *place = byte as c_char);
+}
+
+fn describe(kind: &str, name: &str, entry: &str, restart_seconds: i32) -> pg_sys::BackgroundWorker {
+    let mut worker = pg_sys::BackgroundWorker {
+        bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION) as i32,
+        // So nothing runs on a standby until it is promoted.
+        bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_RecoveryFinished,
+        bgw_restart_time: restart_seconds,
+        bgw_main_arg: Datum::null(),
+        ..Default::default()
+    };
+    fill(&mut worker.bgw_type, kind.bytes());
+    fill(&mut worker.bgw_name, name.bytes());
+    fill(&mut worker.bgw_library_name, "hookline".bytes());
+    fill(&mut worker.bgw_function_name, entry.bytes());
+    worker
+}
+
+/// Only while the library is being preloaded.
+pub fn register_permanent(kind: &str, entry: &str) {
+    // SAFETY: the description is complete, and is copied.
+    unsafe { pg_sys::RegisterBackgroundWorker(&mut describe(kind, kind, entry, 1)) };
+}
+
+pub fn my_orders() -> Orders {
+    // SAFETY: only background workers call this, and their entry lives as long as they do.
+    let extra = unsafe { (*pg_sys::MyBgworkerEntry).bgw_extra };
+    std::array::from_fn(|word| u32::from_ne_bytes(std::array::from_fn(|byte| extra[word * 4 + byte] as u8)))
+}
+
+/// A worker that is never restarted. Its start and end set the latch of the process that asked for it.
+pub struct Child(*mut pg_sys::BackgroundWorkerHandle);
+
+impl Child {
+    /// None if no worker slot is free.
+    pub fn start(kind: &str, name: &str, entry: &str, orders: Orders) -> Option<Self> {
+        let mut worker = describe(kind, name, entry, pg_sys::BGW_NEVER_RESTART);
+        fill(&mut worker.bgw_extra, orders.into_iter().flat_map(u32::to_ne_bytes));
+        worker.bgw_notify_pid = std::process::id() as i32;
+        let mut handle = null_mut();
+        // SAFETY: the description is complete. The handle is made in memory that only `drop` frees.
+        let registered = unsafe {
+            let outer = pg_sys::MemoryContextSwitchTo(pg_sys::TopMemoryContext);
+            let registered = pg_sys::RegisterDynamicBackgroundWorker(&mut worker, &mut handle);
+            pg_sys::MemoryContextSwitchTo(outer);
+            registered
+        };
+        registered.then(|| Self(handle))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        // SAFETY: the handle is valid until `drop`.
+        let status = unsafe { pg_sys::GetBackgroundWorkerPid(self.0, &mut 0) };
+        !matches!(status, BgwHandleStatus::BGWH_STARTED | BgwHandleStatus::BGWH_NOT_YET_STARTED)
+    }
+
+    pub fn ask_to_stop(&self) {
+        // SAFETY: the handle is valid until `drop`.
+        unsafe { pg_sys::TerminateBackgroundWorker(self.0) };
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // SAFETY: the handle was palloc'd, and nothing else points to it.
+        unsafe { pg_sys::pfree(self.0.cast()) };
+    }
+}

@@ -1,0 +1,105 @@
+//! Looks things up in the system catalogs, with no SQL and no regard for `search_path`.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+/// The extension in this database.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Installation {
+    pub extension: Oid,
+    pub owner: Oid,
+    /// The table `settings`. Its invalidation stands for that of all that backends cache.
+    anchor: Oid,
+    /// Differs after each invalidation.
+    generation: u64,
+}
+
+thread_local! {
+    static CACHED: Cell<Option<Installation>> = const { Cell::new(None) };
+    static GENERATION: Cell<u64> = const { Cell::new(0) };
+}
+
+extern "C-unwind" fn on_invalidation(_: Datum, relation: Oid) {
+    if CACHED.get().is_none_or(|cached| relation == cached.anchor || relation == Oid::INVALID) {
+        CACHED.set(None);
+        GENERATION.set(GENERATION.get() + 1);
+    }
+}
+
+pub fn extension_oid() -> Option<Oid> {
+    // SAFETY: callers are in a transaction.
+    Some(unsafe { pg_sys::get_extension_oid(c"hookline".as_ptr(), true) }).filter(|oid| *oid != Oid::INVALID)
+}
+
+impl Installation {
+    /// Raises an error if the extension is not there.
+    pub fn current() -> Self {
+        if let Some(cached) = CACHED.get() {
+            return cached;
+        }
+        // SAFETY: callers are in a transaction. The pg_class row is read before its release, and the callback cannot fail.
+        let installation = unsafe {
+            if GENERATION.get() == 0 {
+                GENERATION.set(1);
+                pg_sys::CacheRegisterRelcacheCallback(Some(on_invalidation), Datum::null());
+            }
+            let (extension, generation) = (pg_sys::get_extension_oid(c"hookline".as_ptr(), false), GENERATION.get());
+            let schema = pg_sys::get_namespace_oid(c"hookline_internal".as_ptr(), false);
+            let anchor = pg_sys::get_relname_relid(c"settings".as_ptr(), schema);
+            let row = pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::RELOID as i32, anchor.into());
+            assert!(!row.is_null(), "the table hookline_internal.settings is missing");
+            let owner = (*pg_sys::GETSTRUCT(row).cast::<pg_sys::FormData_pg_class>()).relowner;
+            pg_sys::ReleaseSysCache(row);
+            Self { extension, owner, anchor, generation }
+        };
+        CACHED.set(Some(installation).filter(|installation| installation.generation == GENERATION.get()));
+        installation
+    }
+
+    /// Makes this compare unequal to `current`: here at once, and in other backends at commit.
+    pub fn invalidate(self) {
+        // SAFETY: callers are in a transaction.
+        unsafe { pg_sys::CacheInvalidateRelcacheByRelid(self.anchor) };
+    }
+}
+
+pub fn database() -> Oid {
+    // SAFETY: this reads a global that is fixed once the process is connected.
+    unsafe { pg_sys::MyDatabaseId }
+}
+
+pub fn system_identifier() -> i64 {
+    // SAFETY: this reads the control file's copy in shared memory, which every backend has.
+    unsafe { pg_sys::GetSystemIdentifier() as i64 }
+}
+
+pub struct Database {
+    pub oid: Oid,
+    /// In ASCII, as each database may spell names in its own encoding.
+    pub name: String,
+}
+
+/// Those that a worker may connect to. A connection to a template would keep it from being copied.
+pub fn servable_databases() -> Vec<Database> {
+    /// `datconnlimit` of a database whose drop was interrupted.
+    const INVALID: i32 = -2;
+    let mut databases = Vec::new();
+    // SAFETY: callers are in a transaction. Each tuple is a pg_database row, and is read before the next.
+    unsafe {
+        let table = pg_sys::table_open(pg_sys::DatabaseRelationId, pg_sys::AccessShareLock as i32);
+        let scan = pg_sys::table_beginscan_catalog(table, 0, null_mut());
+        while let Some(tuple) = pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_mut() {
+            let row = &*pg_sys::GETSTRUCT(tuple).cast::<pg_sys::FormData_pg_database>();
+            if row.datallowconn && !row.datistemplate && row.datconnlimit != INVALID {
+                let name = CStr::from_ptr(row.datname.data.as_ptr()).to_bytes().escape_ascii().to_string();
+                databases.push(Database { oid: row.oid, name });
+            }
+        }
+        pg_sys::heap_endscan(scan);
+        pg_sys::table_close(table, pg_sys::AccessShareLock as i32);
+    }
+    databases
+}

@@ -1,0 +1,72 @@
+//! Heavyweight locks on things that are not tables.
+
+use pgrx::pg_sys::{self, LOCKTAG, LockAcquireResult, LockTagType, Oid};
+
+use super::catalog;
+
+const SHARE: i32 = pg_sys::AccessShareLock as i32;
+const EXCLUSIVE: i32 = pg_sys::ExclusiveLock as i32;
+
+fn object_tag(database: Oid, class: Oid, object: Oid) -> LOCKTAG {
+    LOCKTAG {
+        locktag_field1: database.into(),
+        locktag_field2: class.into(),
+        locktag_field3: object.into(),
+        locktag_field4: 0,
+        locktag_type: LockTagType::LOCKTAG_OBJECT as u8,
+        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+    }
+}
+
+/// No SQL can name a lock of this type, and its method keeps it through an aborted transaction.
+fn shard_tag(shard: usize) -> LOCKTAG {
+    LOCKTAG {
+        locktag_field1: catalog::database().into(),
+        locktag_field2: u32::from_be_bytes(*b"hook"),
+        locktag_field3: shard as u32,
+        locktag_field4: 0,
+        locktag_type: LockTagType::LOCKTAG_USERLOCK as u8,
+        locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
+    }
+}
+
+fn try_lock(tag: LOCKTAG, mode: i32, for_session: bool) -> bool {
+    // SAFETY: the tag and mode are valid, and a session lock needs no transaction.
+    unsafe { pg_sys::LockAcquire(&tag, mode, for_session, true) != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL }
+}
+
+fn unlock(tag: LOCKTAG, mode: i32) {
+    // SAFETY: callers hold this session lock.
+    unsafe { pg_sys::LockRelease(&tag, mode, true) };
+}
+
+/// DROP EXTENSION takes this lock first. Doing the same keeps it from deadlocking with us on the tables.
+pub fn share_extension(extension: Oid) {
+    // SAFETY: callers are in a transaction.
+    unsafe { pg_sys::LockDatabaseObject(pg_sys::ExtensionRelationId, extension, 0, SHARE) };
+}
+
+/// False while the extension is being dropped.
+pub fn try_share_extension(extension: Oid) -> bool {
+    try_lock(object_tag(catalog::database(), pg_sys::ExtensionRelationId, extension), SHARE, false)
+}
+
+/// Whether a DROP, RENAME, move or copy of the database is waiting for its connections to leave.
+pub fn is_database_wanted(database: Oid) -> bool {
+    let (tag, as_a_new_connection) =
+        (object_tag(Oid::INVALID, pg_sys::DatabaseRelationId, database), pg_sys::RowExclusiveLock as i32);
+    let is_free = try_lock(tag, as_a_new_connection, true);
+    if is_free {
+        unlock(tag, as_a_new_connection);
+    }
+    !is_free
+}
+
+/// Takes all of them, until the process exits, or none.
+pub fn try_own_shards(shards: &[usize]) -> bool {
+    let taken = shards.iter().take_while(|shard| try_lock(shard_tag(**shard), EXCLUSIVE, true)).count();
+    if taken < shards.len() {
+        shards[..taken].iter().for_each(|shard| unlock(shard_tag(*shard), EXCLUSIVE));
+    }
+    taken == shards.len()
+}

@@ -1,0 +1,19 @@
+//! All `unsafe` code and version shims. Only a process's main thread may call into this module.
+
+pub mod background;
+pub mod call;
+pub mod catalog;
+pub mod commit;
+pub mod encoding;
+pub mod gucs;
+pub mod locks;
+pub mod planner;
+pub mod process;
+pub mod registry;
+pub mod report;
+mod shmem;
+pub mod spi;
+pub mod tally;
+pub mod transaction;
+pub mod units;
+pub mod value;

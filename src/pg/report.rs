@@ -1,0 +1,43 @@
+//! Errors, warnings and log lines.
+
+use pgrx::pg_sys::panic::ErrorReport;
+use pgrx::{PgLogLevel, PgSqlErrorCode};
+
+use super::encoding::storable;
+use crate::policy::error::{Code, Error};
+
+fn sqlstate(code: Code) -> PgSqlErrorCode {
+    match code {
+        Code::InvalidSend
+        | Code::InvalidEventType
+        | Code::InvalidUrl
+        | Code::InvalidHeader
+        | Code::InvalidFilter
+        | Code::InvalidSecret
+        | Code::InvalidOption => PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE,
+        Code::InvalidPayload => PgSqlErrorCode::ERRCODE_INVALID_TEXT_REPRESENTATION,
+        Code::PayloadTooLarge => PgSqlErrorCode::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        Code::AlreadyExists => PgSqlErrorCode::ERRCODE_UNIQUE_VIOLATION,
+        Code::PermissionDenied => PgSqlErrorCode::ERRCODE_INSUFFICIENT_PRIVILEGE,
+        Code::NotSupported => PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED,
+        Code::Unavailable => PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        Code::TransactionHasWritten => PgSqlErrorCode::ERRCODE_ACTIVE_SQL_TRANSACTION,
+    }
+}
+
+fn report(level: PgLogLevel, state: PgSqlErrorCode, message: &str, hint: &str) {
+    ErrorReport::new(state, storable(message), "hookline").set_hint(storable(hint)).report(level);
+}
+
+pub fn raise(error: &Error) -> ! {
+    report(PgLogLevel::ERROR, sqlstate(error.code), &error.to_string(), &error.hint);
+    unreachable!("an ERROR does not return")
+}
+
+pub fn warn(message: &str, hint: &str) {
+    report(PgLogLevel::WARNING, PgSqlErrorCode::ERRCODE_WARNING, message, hint);
+}
+
+pub fn log(message: &str) {
+    pgrx::log!("{}", storable(message));
+}

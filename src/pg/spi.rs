@@ -1,0 +1,130 @@
+//! Runs SQL with plans that are kept for the life of the process.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::{CString, c_char};
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use super::value::{FromSql, Value};
+
+thread_local! {
+    /// By the address of the SQL text.
+    static PLANS: RefCell<HashMap<*const u8, (pg_sys::SPIPlanPtr, Vec<Oid>)>> = RefCell::default();
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Read,
+    ReadLatest,
+    Write,
+}
+
+/// The columns of a row, to be taken from left to right.
+pub struct Row<'a>(std::slice::Iter<'a, Value>);
+
+impl Row<'_> {
+    pub fn nullable<T: FromSql>(&mut self) -> Option<T> {
+        self.0.next().expect("the query has this column").get()
+    }
+
+    pub fn take<T: FromSql>(&mut self) -> T {
+        self.nullable().expect("the column is not NULL")
+    }
+}
+
+/// Uses the active snapshot, and takes no transaction id.
+pub fn read<T>(sql: &'static str, arguments: &[Value], map: impl FnMut(&mut Row) -> T) -> Vec<T> {
+    run(sql, arguments, Mode::Read, map)
+}
+
+/// Sees all that has been committed, at any isolation level.
+pub fn read_latest<T>(sql: &'static str, arguments: &[Value], map: impl FnMut(&mut Row) -> T) -> Vec<T> {
+    run(sql, arguments, Mode::ReadLatest, map)
+}
+
+pub fn write<T>(sql: &'static str, arguments: &[Value], map: impl FnMut(&mut Row) -> T) -> Vec<T> {
+    run(sql, arguments, Mode::Write, map)
+}
+
+pub fn execute(sql: &'static str, arguments: &[Value]) {
+    run(sql, arguments, Mode::Write, |_| ());
+}
+
+/// Needs an SPI connection.
+fn plan_for(sql: &'static str, arguments: &[Value]) -> pg_sys::SPIPlanPtr {
+    let types = || arguments.iter().map(|argument| argument.oid);
+    let kept = PLANS.with_borrow(|plans| {
+        let (plan, planned_types) = plans.get(&sql.as_ptr())?;
+        assert!(types().eq(planned_types.iter().copied()), "a query was planned with other argument types");
+        Some(*plan)
+    });
+    kept.unwrap_or_else(|| {
+        let (text, mut types) = (CString::new(sql).expect("SQL has no NUL"), types().collect::<Vec<_>>());
+        let options = pg_sys::CURSOR_OPT_GENERIC_PLAN as i32;
+        // SAFETY: SPI is connected, and it copies both the text and the types.
+        let plan =
+            unsafe { pg_sys::SPI_prepare_cursor(text.as_ptr(), types.len() as i32, types.as_mut_ptr(), options) };
+        // SAFETY: SPI_keepplan checks its argument, and moves the plan to memory that is never reset.
+        assert_eq!(unsafe { pg_sys::SPI_keepplan(plan) }, 0, "a query could not be prepared");
+        PLANS.with_borrow_mut(|plans| plans.insert(sql.as_ptr(), (plan, types)));
+        plan
+    })
+}
+
+/// An error leaves SPI connected, which the abort of the transaction or savepoint cleans up.
+fn run<T>(sql: &'static str, arguments: &[Value], mode: Mode, mut map: impl FnMut(&mut Row) -> T) -> Vec<T> {
+    let split =
+        |argument: &Value| argument.datum.map_or((Datum::null(), b'n' as c_char), |datum| (datum, b' ' as c_char));
+    let (mut datums, nulls): (Vec<_>, Vec<_>) = arguments.iter().map(split).unzip();
+    // SAFETY: callers are in a transaction, and the plan was made for arguments of these types.
+    let (table, count) = unsafe {
+        pg_sys::SPI_connect();
+        let plan = plan_for(sql, arguments);
+        let snapshot = if mode == Mode::ReadLatest { pg_sys::GetLatestSnapshot() } else { null_mut() };
+        let read_only = mode != Mode::Write;
+        let status = pg_sys::SPI_execute_snapshot(
+            plan,
+            datums.as_mut_ptr(),
+            nulls.as_ptr(),
+            snapshot,
+            null_mut(),
+            read_only,
+            true,
+            0,
+        );
+        assert!(status >= 0, "SPI failed with status {status}");
+        (pg_sys::SPI_tuptable.as_ref(), pg_sys::SPI_processed as usize)
+    };
+    let mut results = Vec::new();
+    if let Some(table) = table {
+        // SAFETY: the table and its descriptor live until SPI_finish, and columns count from 1.
+        let types: Vec<_> = unsafe {
+            (1..=(*table.tupdesc).natts).map(|column| pg_sys::SPI_gettypeid(table.tupdesc, column)).collect()
+        };
+        let (mut datums, mut nulls, mut values) =
+            (vec![Datum::null(); types.len()], vec![true; types.len()], Vec::new());
+        results.reserve(count);
+        for index in 0..count {
+            // SAFETY: the table has `count` rows, and both vectors have room for every column.
+            unsafe {
+                pg_sys::heap_deform_tuple(
+                    *table.vals.add(index),
+                    table.tupdesc,
+                    datums.as_mut_ptr(),
+                    nulls.as_mut_ptr(),
+                )
+            };
+            values.clear();
+            values.extend(
+                (0..types.len())
+                    .map(|column| Value { oid: types[column], datum: (!nulls[column]).then_some(datums[column]) }),
+            );
+            results.push(map(&mut Row(values.iter())));
+        }
+    }
+    // SAFETY: this ends the connection made above; `FromSql` has copied what the results hold.
+    unsafe { pg_sys::SPI_finish() };
+    results
+}

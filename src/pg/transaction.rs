@@ -1,0 +1,148 @@
+//! Transactions, snapshots, rights and durability.
+
+use std::ffi::CStr;
+use std::panic::AssertUnwindSafe;
+
+use pgrx::PgTryBuilder;
+use pgrx::pg_sys::panic::CaughtError;
+use pgrx::pg_sys::{self, GucAction, GucContext, GucSource, Oid, TransactionId};
+
+use crate::policy::time::Time;
+
+pub const SAFE_SEARCH_PATH: (&CStr, &CStr) = (c"search_path", c"pg_catalog, pg_temp");
+
+/// Runs a background worker's transaction. An error or a panic rolls it back, and its message is returned.
+pub fn run<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    let attempt = AssertUnwindSafe(|| {
+        // SAFETY: workers call this between transactions, and `work` leaves the snapshot stack as it was.
+        unsafe {
+            pg_sys::SetCurrentStatementStartTimestamp();
+            pg_sys::StartTransactionCommand();
+            pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
+            let result = work();
+            pg_sys::PopActiveSnapshot();
+            pg_sys::CommitTransactionCommand();
+            Ok(result)
+        }
+    });
+    let message = |caught| {
+        let (CaughtError::PostgresError(report)
+        | CaughtError::ErrorReport(report)
+        | CaughtError::RustPanic { ereport: report, .. }) = caught;
+        Err(report.message().to_owned())
+    };
+    let result = PgTryBuilder::new(attempt).catch_others(message).execute();
+    if result.is_err() {
+        // SAFETY: the error state has been flushed, and this is valid whether or not a transaction is left.
+        unsafe { pg_sys::AbortOutOfAnyTransaction() };
+    }
+    result
+}
+
+/// Without this, autovacuum never hears of a worker's dead rows. It limits its own rate.
+pub fn report_statistics() {
+    // SAFETY: workers call this between transactions.
+    unsafe { pg_sys::pgstat_report_stat(false) };
+}
+
+/// Replaces the active snapshot. Returns the transactions that had an id before this and that it cannot see.
+pub fn renew_snapshot() -> Vec<u32> {
+    // SAFETY: `run` has pushed a snapshot. The new one has `xcnt` entries, copied before it can change.
+    unsafe {
+        let next = pg_sys::ReadNextFullTransactionId().value as u32;
+        pg_sys::PopActiveSnapshot();
+        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
+        let snapshot = &*pg_sys::GetActiveSnapshot();
+        let listed = (0..snapshot.xcnt as usize).map(|index| (*snapshot.xip.add(index)).into_inner());
+        let xmax = snapshot.xmax.into_inner();
+        let unlisted = (0..(next.wrapping_sub(xmax) as i32).max(0) as u32).map(|offset| xmax.wrapping_add(offset));
+        listed.chain(unlisted).collect()
+    }
+}
+
+/// Waits until the commits of these transactions are on disk, which they already are unless they were asynchronous.
+pub fn make_durable(committed: impl Iterator<Item = TransactionId>) {
+    // SAFETY: the pointer is set for the life of the server. An id is looked up only if it is in the range that
+    // the commit log still covers; anything older was flushed long ago.
+    unsafe {
+        #[cfg(any(feature = "pg17", feature = "pg18"))]
+        let oldest = (&raw const (*pg_sys::TransamVariables).oldestClogXid).read_volatile().into_inner();
+        #[cfg(not(any(feature = "pg17", feature = "pg18")))]
+        let oldest = (&raw const (*pg_sys::ShmemVariableCache).oldestClogXid).read_volatile().into_inner();
+        let covered = (pg_sys::ReadNextFullTransactionId().value as u32).wrapping_sub(oldest);
+        let mut recent: Vec<_> = committed.filter(|xid| xid.into_inner().wrapping_sub(oldest) < covered).collect();
+        recent.dedup();
+        pg_sys::XLogFlush(recent.into_iter().map(|xid| pg_sys::TransactionIdGetCommitLSN(xid)).max().unwrap_or(0));
+    }
+}
+
+/// Waits until this process's last commit is on disk. Unlike a synchronous commit, it waits for no standby.
+pub fn flush_last_commit() {
+    // SAFETY: the position is the end of a record that this process wrote, or zero.
+    unsafe { pg_sys::XLogFlush(pg_sys::XactLastCommitEnd) };
+}
+
+pub fn refuse_if_read_only(function: &CStr) {
+    // SAFETY: callers are in a transaction.
+    unsafe { pg_sys::PreventCommandIfReadOnly(function.as_ptr()) };
+}
+
+/// Gives the transaction its id now.
+pub fn begin_writing(function: &CStr) {
+    refuse_if_read_only(function);
+    // SAFETY: callers are in a transaction, and it may write.
+    unsafe { pg_sys::GetTopTransactionId() };
+}
+
+pub fn has_written() -> bool {
+    // SAFETY: this reads the state of the current transaction.
+    unsafe { pg_sys::GetTopTransactionIdIfAny() != TransactionId::INVALID }
+}
+
+/// Differs from one transaction of a backend to the next.
+pub fn started_at() -> i64 {
+    // SAFETY: this reads the state of the current transaction.
+    unsafe { pg_sys::GetCurrentTransactionStartTimestamp() }
+}
+
+pub fn is_standby() -> bool {
+    // SAFETY: this reads shared memory that every backend has.
+    unsafe { pg_sys::RecoveryInProgress() }
+}
+
+pub fn is_superuser() -> bool {
+    // SAFETY: callers are in a transaction.
+    unsafe { pg_sys::superuser() }
+}
+
+/// The server's clock, which is what `clock_timestamp()` reads.
+pub fn now() -> Time {
+    std::time::SystemTime::now().into()
+}
+
+/// Runs `work` as a SECURITY DEFINER function of that role would run, with a pinned `search_path`.
+/// If it raises an error, the abort restores both.
+pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
+    let (mut caller, mut context) = (Oid::INVALID, 0);
+    // SAFETY: callers are in a transaction, and these are the steps of fmgr_security_definer, in its order.
+    unsafe {
+        pg_sys::GetUserIdAndSecContext(&mut caller, &mut context);
+        let level = pg_sys::NewGUCNestLevel();
+        pg_sys::SetUserIdAndSecContext(role, context | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
+        let (name, value) = (SAFE_SEARCH_PATH.0.as_ptr(), SAFE_SEARCH_PATH.1.as_ptr());
+        pg_sys::set_config_option(
+            name,
+            value,
+            GucContext::PGC_USERSET,
+            GucSource::PGC_S_SESSION,
+            GucAction::GUC_ACTION_SAVE,
+            true,
+            0,
+            false,
+        );
+        let result = work();
+        pg_sys::AtEOXact_GUC(true, level);
+        pg_sys::SetUserIdAndSecContext(caller, context);
+        result
+    }
+}

@@ -1,0 +1,121 @@
+//! What governs a whole database: its settings, the pause, and whether it is the data's home.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::query;
+use crate::pg::catalog::{self, Installation};
+use crate::pg::units::DatabaseUnits;
+use crate::pg::value::Value;
+use crate::pg::{commit, locks, report, spi, transaction};
+use crate::policy::settings::{self, Settings};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Home {
+    Here,
+    /// Here, but recorded as it was before a rename or pg_upgrade.
+    Moved,
+    /// There is no data yet, so the first use claims it.
+    Unused,
+    Restored,
+    /// A copy that still has the record of its original.
+    Cloned,
+}
+
+impl Home {
+    pub fn is_copy(self) -> bool {
+        matches!(self, Self::Restored | Self::Cloned)
+    }
+}
+
+pub struct Control {
+    /// The settings that differ from their defaults, by name.
+    pub configured: BTreeMap<String, String>,
+    pub is_paused: bool,
+    pub home: Home,
+}
+
+fn identity() -> [Value; 2] {
+    [Value::of(catalog::system_identifier()), Value::of(i64::from(u32::from(catalog::database())))]
+}
+
+impl Control {
+    pub fn read() -> Self {
+        let read = |row: &mut spi::Row| Self {
+            configured: row.nullable::<String>().and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
+            is_paused: row.take(),
+            home: match row.take::<String>().as_str() {
+                "here" => Home::Here,
+                "moved" => Home::Moved,
+                "unused" => Home::Unused,
+                "restored" => Home::Restored,
+                _ => Home::Cloned,
+            },
+        };
+        spi::read_latest(query!("control"), &identity(), read).remove(0)
+    }
+
+    pub fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        for (name, value) in &self.configured {
+            if let Err(error) =
+                settings::find(name).and_then(|setting| setting.apply(&mut settings, value, &DatabaseUnits))
+            {
+                report::warn(&format!("a stored setting of Hookline is ignored: {}", error.message), &error.hint);
+            }
+        }
+        settings
+    }
+}
+
+/// Runs `work` with the rights of the extension's owner.
+pub fn as_owner<T>(work: impl FnOnce() -> T) -> T {
+    locks::share_extension(Installation::current().extension);
+    transaction::as_role(Installation::current().owner, work)
+}
+
+pub fn claim_home() {
+    spi::execute(query!("claim_home"), &identity());
+    commit::wake_all();
+}
+
+pub fn forget_other_homes() {
+    spi::execute(query!("forget_other_homes"), &identity());
+}
+
+/// The settings for a call that is about to store data, which is the first use of an empty install.
+pub fn settings_for_use() -> Rc<Settings> {
+    thread_local! {
+        static CACHED: RefCell<Option<(Installation, Rc<Settings>)>> = const { RefCell::new(None) };
+        static WARNED_IN: Cell<i64> = const { Cell::new(0) };
+    }
+    let installation = Installation::current();
+    if let Some((_, settings)) = CACHED.with_borrow(Clone::clone).filter(|(cached_for, _)| *cached_for == installation)
+    {
+        return settings;
+    }
+    let control = Control::read();
+    let settings = Rc::new(control.settings());
+    match control.home {
+        Home::Here | Home::Moved => CACHED.set(Some((installation, settings.clone()))),
+        Home::Unused => claim_home(),
+        _ if WARNED_IN.replace(transaction::started_at()) == transaction::started_at() => {}
+        Home::Restored | Home::Cloned => report::warn(
+            "Hookline is paused, as this database is a restored or cloned copy: events are stored but not delivered",
+            "If this copy should take over from the original, run SELECT hookline.resume().",
+        ),
+    }
+    settings
+}
+
+pub fn save_setting(name: &str, value: Option<&str>) {
+    spi::execute("SELECT hookline_internal.save_setting($1, $2)", &[Value::of(name), Value::of(value)]);
+}
+
+/// The schema's version, and the last number drawn from `send_order`.
+pub fn version_and_sequence() -> Option<(String, i64)> {
+    spi::read_latest(query!("version_and_sequence"), &[], |row| (row.take(), row.nullable().unwrap_or(0))).pop()
+}

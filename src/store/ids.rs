@@ -1,0 +1,30 @@
+//! Ids: a prefix and a ULID.
+
+use std::cell::Cell;
+
+use ulid::Ulid;
+
+use crate::pg::transaction::now;
+
+thread_local! {
+    static LAST: Cell<u128> = const { Cell::new(0) };
+}
+
+/// Rises within a process, also within a millisecond.
+pub fn new_ulid() -> u128 {
+    let fresh = Ulid::from_parts((now().0 / 1000) as u64, rand::random()).0;
+    LAST.set(if fresh > LAST.get() { fresh } else { LAST.get() + 1 + u128::from(fresh as u32) });
+    LAST.get()
+}
+
+pub fn format_id(prefix: &str, ulid: u128) -> String {
+    [prefix, "_", Ulid(ulid).array_to_str(&mut [0; ulid::ULID_LEN])].concat()
+}
+
+pub fn new_id(prefix: &str) -> String {
+    format_id(prefix, new_ulid())
+}
+
+pub fn ulid_of(id: &str) -> Option<u128> {
+    Ulid::from_string(id.split_once('_')?.1).ok().map(|ulid| ulid.0)
+}

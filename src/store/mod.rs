@@ -1,0 +1,25 @@
+//! The only Rust that runs SQL. A query of more than a line is a file in `sql/queries`.
+
+pub mod chores;
+pub mod claims;
+pub mod control;
+pub mod endpoints;
+pub mod ids;
+pub mod messages;
+pub mod reads;
+pub mod results;
+
+macro_rules! query {
+    ($name:literal) => {
+        include_str!(concat!("../../sql/queries/", $name, ".sql"))
+    };
+}
+use query;
+
+/// One array argument for each expression, over the same rows.
+macro_rules! columns {
+    ($rows:expr, |$row:pat_param| [$($column:expr),* $(,)?]) => {
+        [$($crate::pg::value::Value::array($rows.iter().map(|#[allow(unused_variables)] $row| $column))),*]
+    };
+}
+use columns;

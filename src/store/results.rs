@@ -1,0 +1,183 @@
+//! What a worker writes, gathered so that each table takes one statement.
+
+use std::sync::Arc;
+
+use super::reads::Delivery;
+use super::{columns, ids, query};
+use crate::pg::spi;
+use crate::pg::transaction::now;
+use crate::pg::value::{Tid, Value};
+use crate::policy::circuit::Circuit;
+use crate::policy::time::Time;
+use crate::transport::attempt::Outcome;
+use crate::transport::target::Target;
+
+pub struct Attempt {
+    pub target: Arc<Target>,
+    pub outcome: Outcome,
+}
+
+/// A delivery, with the attempt that has just been made if there was one.
+#[derive(Clone, Copy)]
+pub struct Progress<'a> {
+    pub delivery: &'a Delivery,
+    pub attempt: Option<&'a Attempt>,
+}
+
+impl<'a> Progress<'a> {
+    pub fn attempts(self) -> i32 {
+        self.delivery.attempts + i32::from(self.attempt.is_some())
+    }
+
+    fn outcome(self) -> Option<&'a Outcome> {
+        self.attempt.map(|attempt| &attempt.outcome)
+    }
+
+    pub fn error(self) -> Option<&'a str> {
+        Some(&self.outcome()?.failure.as_ref()?.message)
+    }
+}
+
+pub struct HistoryRow<'a> {
+    pub progress: Progress<'a>,
+    /// Set if the delivery ends here.
+    pub status: Option<&'static str>,
+    pub is_erased: bool,
+}
+
+impl<'a> HistoryRow<'a> {
+    fn response(&self) -> Option<&'a Outcome> {
+        self.progress.outcome().filter(|_| !self.is_erased)
+    }
+}
+
+#[derive(Default)]
+pub struct Rows<'a> {
+    pub parked: Vec<Tid>,
+    pub out_of_outbox: Vec<Tid>,
+    pub out_of_queue: Vec<Tid>,
+    /// With no time, a delivery waits to become the head of its ordering key.
+    pub queued: Vec<(Progress<'a>, Option<Time>)>,
+    pub rescheduled: Vec<(Tid, Progress<'a>, Time)>,
+    pub history: Vec<HistoryRow<'a>>,
+}
+
+fn execute_for(tids: &[Tid], sql: &'static str) {
+    if !tids.is_empty() {
+        spi::execute(sql, &[Value::array(tids)]);
+    }
+}
+
+impl Rows<'_> {
+    pub fn write(&self, worker: &str) {
+        execute_for(&self.parked, query!("park"));
+        execute_for(&self.out_of_outbox, "DELETE FROM hookline_internal.outbox WHERE ctid = ANY ($1)");
+        execute_for(&self.out_of_queue, "DELETE FROM hookline_internal.queue WHERE ctid = ANY ($1)");
+        if !self.rescheduled.is_empty() {
+            let arguments = columns!(self.rescheduled, |(tid, progress, due_at)| [
+                tid,
+                due_at,
+                progress.attempts(),
+                progress.error()
+            ]);
+            spi::execute(query!("reschedule"), &arguments);
+        }
+        if !self.queued.is_empty() {
+            self.write_queue();
+        }
+        if !self.history.is_empty() {
+            self.write_history(worker);
+        }
+    }
+
+    fn write_queue(&self) {
+        let arguments = columns!(self.queued, |(progress, due_at)| [
+            progress.delivery.id(),
+            &progress.delivery.tenant,
+            &progress.delivery.endpoint_id,
+            &progress.delivery.message_id,
+            &progress.delivery.event_type,
+            &progress.delivery.ordering_key,
+            progress.delivery.position.seq,
+            progress.delivery.created_at,
+            progress.delivery.body_bytes as i32,
+            due_at,
+            progress.attempts(),
+            progress.error(),
+        ]);
+        spi::execute(query!("insert_queue"), &arguments);
+    }
+
+    fn write_history(&self, worker: &str) {
+        let arguments = columns!(self.history, |row| [
+            ids::new_id("att"),
+            row.progress.delivery.id(),
+            &row.progress.delivery.tenant,
+            &row.progress.delivery.endpoint_id,
+            &row.progress.delivery.message_id,
+            &row.progress.delivery.event_type,
+            &row.progress.delivery.replay_of,
+            row.progress.delivery.created_at,
+            row.status,
+            row.progress.attempts(),
+            row.progress.attempt.map(|_| row.progress.attempts()),
+            row.progress.outcome().map(|outcome| outcome.started_at),
+            row.progress.outcome().map_or_else(now, |outcome| outcome.ended_at),
+            row.progress.attempt.map(|attempt| &attempt.target.url),
+            row.progress.outcome().and_then(|outcome| outcome.status).map(i32::from),
+            row.progress.outcome().and_then(|outcome| outcome.failure.as_ref()).map(|failure| failure.kind.name()),
+            row.progress.error(),
+            row.progress.outcome().and_then(|outcome| outcome.remote_addr.as_ref()),
+            row.response().and_then(|outcome| outcome.response_headers.as_ref()),
+            row.response().and_then(|outcome| outcome.response_body.as_deref()),
+        ]);
+        spi::execute(query!("insert_history"), &[&arguments[..], &[Value::of(worker)]].concat());
+    }
+}
+
+/// An endpoint as it was when something was learned of it.
+#[derive(Clone)]
+pub struct EndpointKey {
+    pub tenant: Arc<str>,
+    pub id: Arc<str>,
+    pub epoch: i64,
+}
+
+pub fn save_health(circuits: &[&(EndpointKey, Circuit)]) {
+    if circuits.is_empty() {
+        return;
+    }
+    let arguments = columns!(circuits, |(endpoint, circuit)| [
+        &endpoint.tenant,
+        &endpoint.id,
+        endpoint.epoch,
+        circuit.consecutive_failures as i32,
+        circuit.failing_since,
+        circuit.open_until,
+        circuit.failed_probes as i32,
+    ]);
+    spi::execute(query!("save_health"), &arguments);
+}
+
+/// False if the endpoint is locked.
+pub fn auto_disable(endpoint: &EndpointKey, reason: &str) -> bool {
+    let arguments =
+        [Value::of(&endpoint.tenant), Value::of(&endpoint.id), Value::of(endpoint.epoch), Value::of(reason)];
+    spi::write(query!("auto_disable"), &arguments, |row| row.take()).remove(0)
+}
+
+#[derive(Clone)]
+pub struct OperationalEvent {
+    pub tenant: Arc<str>,
+    pub endpoint_id: Arc<str>,
+    pub kind: &'static str,
+    pub data: serde_json::Value,
+}
+
+pub fn emit(events: &[OperationalEvent]) {
+    if !events.is_empty() {
+        let arguments =
+            columns!(events, |event| [&event.tenant, &event.endpoint_id, event.kind, event.data.to_string()]);
+        spi::execute(query!("emit_events"), &arguments);
+    }
+}

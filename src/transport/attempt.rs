@@ -1,0 +1,128 @@
+//! One attempt: sign, authenticate, post, and say what happened.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, StatusCode};
+use tokio::time::{Instant, timeout_at};
+
+use super::failure::{Failure, Kind};
+use super::network::{Exchange, Network, basic_auth, secret_header};
+use super::target::Target;
+use super::tls::Certificates;
+use super::{oauth, response};
+use crate::policy::auth::Auth;
+use crate::policy::retry::read_retry_after;
+use crate::policy::time::{Time, describe};
+
+#[expect(clippy::declare_interior_mutable_const, reason = "each use should be a fresh value")]
+pub const AGENT: HeaderValue = HeaderValue::from_static(concat!("Hookline/", env!("CARGO_PKG_VERSION")));
+
+pub struct Request {
+    pub network: Arc<Network>,
+    pub target: Arc<Target>,
+    pub message_id: Arc<str>,
+    pub event_type: Arc<str>,
+    pub body: Bytes,
+    pub timeout: Duration,
+    pub max_response_bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub started_at: Time,
+    pub ended_at: Time,
+    pub status: Option<u16>,
+    /// None is success.
+    pub failure: Option<Failure>,
+    pub remote_addr: Option<String>,
+    pub response_headers: Option<String>,
+    pub response_body: Option<Vec<u8>>,
+    pub retry_after: Option<Duration>,
+}
+
+fn now() -> Time {
+    SystemTime::now().into()
+}
+
+impl Request {
+    /// Ends within the timeout. A panic fails this attempt alone.
+    pub async fn attempt(self) -> Outcome {
+        let started_at = now();
+        let caught = AssertUnwindSafe(self.exchange()).catch_unwind().await;
+        let result = caught
+            .unwrap_or_else(|_| Err(Kind::Config.because("internal error: the attempt panicked; see the server log")));
+        let outcome = result.unwrap_or_else(|failure| Outcome { failure: Some(failure), ..Outcome::default() });
+        Outcome { started_at, ended_at: now(), ..outcome }
+    }
+
+    async fn exchange(&self) -> Result<Outcome, Failure> {
+        #[cfg(feature = "fault-injection")]
+        assert!(&*self.event_type != "fault.panic", "injected fault");
+        let deadline = Instant::now() + self.timeout;
+        let timed_out =
+            |_| Kind::Timeout.because(format_args!("timed out: no response within {}", describe(self.timeout)));
+        let mut exchange = timeout_at(deadline, self.post(deadline)).await.map_err(timed_out)??;
+        // The status decides, so a body that never ends fails nothing.
+        let body = response::read_body(&mut exchange.response, self.max_response_bytes, deadline).await;
+        let (status, headers) = (exchange.response.status(), exchange.response.headers());
+        let failure = match status.as_u16() {
+            200..300 => None,
+            300..400 => Some(Kind::Redirect.because(format_args!("HTTP {status}: redirects are not followed"))),
+            _ if status.canonical_reason().is_none() => {
+                Some(Kind::Status.because(format_args!("HTTP {}", status.as_u16())))
+            }
+            _ => Some(Kind::Status.because(format_args!("HTTP {status}"))),
+        };
+        let is_kept = self.max_response_bytes > 0;
+        Ok(Outcome {
+            status: Some(status.as_u16()),
+            failure,
+            retry_after: headers.get(RETRY_AFTER).and_then(|value| read_retry_after(value.to_str().ok()?, now())),
+            response_headers: is_kept.then(|| response::kept_headers(headers)),
+            response_body: is_kept.then_some(body),
+            remote_addr: exchange.remote_addr.take(),
+            ..Outcome::default()
+        })
+    }
+
+    async fn post(&self, deadline: Instant) -> Result<Exchange, Failure> {
+        let (network, vault) = (&*self.network, &self.network.config.vault);
+        let endpoint = self.target.open(vault)?;
+        let certificates = Certificates::reveal(&endpoint.tls, vault)?;
+        let mut headers = endpoint.headers.clone();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(USER_AGENT, AGENT);
+        endpoint.sign(&mut headers, &self.message_id, &self.event_type, &self.body, vault, now())?;
+        let post = |headers| network.post(&endpoint.url, &certificates, headers, self.body.clone());
+        let (name, value) = match &endpoint.auth {
+            None => return post(headers).await,
+            Some(Auth::Bearer(token)) => (AUTHORIZATION, secret_header(format!("Bearer {}", vault.reveal(token)?))?),
+            Some(Auth::Basic { username, password }) => {
+                (AUTHORIZATION, basic_auth(&vault.reveal(username)?, &vault.reveal(password)?)?)
+            }
+            Some(Auth::Header { name, value }) => (name.clone(), secret_header(vault.reveal(value)?)?),
+            Some(Auth::OAuth2(options)) => {
+                let began = Instant::now();
+                let token = Box::pin(oauth::token(network, options, &certificates, None, deadline)).await?;
+                headers.insert(AUTHORIZATION, token.header.clone());
+                let exchange = post(headers.clone()).await?;
+                // A token from the cache may have been revoked; a fresh one that is refused is a real failure.
+                if exchange.response.status() != StatusCode::UNAUTHORIZED || token.fetched_at >= began {
+                    return Ok(exchange);
+                }
+                drop(exchange);
+                (
+                    AUTHORIZATION,
+                    Box::pin(oauth::token(network, options, &certificates, Some(&token), deadline)).await?.header,
+                )
+            }
+        };
+        headers.insert(name, value);
+        post(headers).await
+    }
+}

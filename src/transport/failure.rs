@@ -1,0 +1,108 @@
+//! Why an attempt failed, in words fit for the log.
+
+use std::error::Error;
+use std::{fmt, io, iter};
+
+const MAX_MESSAGE_LENGTH: usize = 500;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Status,
+    Timeout,
+    Dns,
+    Connect,
+    Tls,
+    Redirect,
+    Blocked,
+    Config,
+    /// This process ran out of descriptors. That is no fault of the endpoint's, so it is no attempt.
+    Exhausted,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Status => "status",
+            Self::Timeout => "timeout",
+            Self::Dns => "dns",
+            Self::Connect | Self::Exhausted => "connect",
+            Self::Tls => "tls",
+            Self::Redirect => "redirect",
+            Self::Blocked => "blocked",
+            Self::Config => "config",
+        }
+    }
+
+    /// The message is cut short and made ASCII, which every database encoding can store.
+    pub fn because(self, message: impl fmt::Display) -> Failure {
+        let mut printable = String::new();
+        for character in message.to_string().chars().take(MAX_MESSAGE_LENGTH) {
+            match character {
+                ' '..='~' => printable.push(character),
+                _ => printable.extend(character.escape_default()),
+            }
+        }
+        Failure { kind: self, message: printable }
+    }
+
+    /// Like `because`, unless the cause is a lack of descriptors.
+    pub fn or_exhausted(self, error: &io::Error, context: impl fmt::Display) -> Failure {
+        let kind = if is_exhaustion(error) { Self::Exhausted } else { self };
+        kind.because(format_args!("{context}: {error}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub kind: Kind,
+    pub message: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl Error for Failure {}
+
+fn is_exhaustion(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
+
+/// `io::Error::source` skips the error that it wraps.
+fn cause<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    let error = *error;
+    match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped),
+        None => error.source(),
+    }
+}
+
+impl Failure {
+    /// Reads the chain of causes of an HTTP client's error.
+    pub fn of_exchange(error: &(dyn Error + 'static)) -> Self {
+        let mut innermost = error;
+        for error in iter::successors(Some(error), cause) {
+            innermost = error;
+            if let Some(failure) = error.downcast_ref::<Self>() {
+                return failure.clone();
+            } else if error.is::<rustls::Error>() {
+                return Kind::Tls.because(format_args!("TLS failed: {error}"));
+            }
+            let io = error.downcast_ref::<io::Error>();
+            if io.is_some_and(is_exhaustion) {
+                return Kind::Exhausted.because(error);
+            }
+            let timed_out = error.downcast_ref::<reqwest::Error>().is_some_and(reqwest::Error::is_timeout);
+            if timed_out || io.is_some_and(|io| io.kind() == io::ErrorKind::TimedOut) {
+                return Self::connect_timeout();
+            }
+        }
+        Kind::Connect.because(format_args!("the connection failed: {innermost}"))
+    }
+
+    pub fn connect_timeout() -> Self {
+        Kind::Timeout.because("timed out while connecting (connect_timeout)")
+    }
+}

@@ -1,0 +1,15 @@
+//! Everything that touches the network. It runs on the I/O thread, so nothing here may call Postgres.
+
+pub mod attempt;
+mod clients;
+pub mod failure;
+pub mod guard;
+pub mod io_thread;
+pub mod network;
+mod oauth;
+mod proxy;
+mod resolver;
+mod response;
+pub mod target;
+pub mod tls;
+pub mod vault;

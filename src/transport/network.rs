@@ -1,0 +1,187 @@
+//! Sends one HTTP request under the server's configuration: guard, proxy, trust roots and pooled connections.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use base64::Engine;
+use bytes::Bytes;
+use http::header::HOST;
+use http::{HeaderMap, HeaderValue, Method, Uri};
+use rustls::RootCertStore;
+use url::{Position, Url};
+
+use super::clients::{Clients, IDLE_TIMEOUT};
+use super::failure::{Failure, Kind};
+use super::guard::Guard;
+use super::oauth::Tokens;
+use super::proxy::{CheckedTunnel, TunnelClient};
+use super::resolver::Resolver;
+use super::tls::{self, Certificates};
+use super::vault::Vault;
+use crate::policy::auth::Credential;
+use crate::policy::signing::BASE64;
+
+#[derive(Clone, Default)]
+pub struct NetworkConfig {
+    pub guard: Arc<Guard>,
+    pub proxy: Option<Uri>,
+    pub proxy_auth: Option<(String, Credential)>,
+    pub ca_file: Option<PathBuf>,
+    pub vault: Vault,
+}
+
+pub fn read_proxy(text: &str) -> Result<Option<Uri>, String> {
+    let is_bare = |url: &Url| url.scheme() == "http" && url.username().is_empty() && url.password().is_none();
+    match Url::parse(text).ok().filter(is_bare).and_then(|url| url.as_str().parse().ok()) {
+        None if !text.trim().is_empty() => {
+            Err("it must be http://host:port, with any password in hookline.proxy_auth".into())
+        }
+        proxy => Ok(proxy),
+    }
+}
+
+pub fn read_proxy_auth(text: &str) -> Result<Option<(String, Credential)>, String> {
+    let read = |(user, password): (&str, &str)| {
+        Some((user.to_owned(), Credential::parse(password).filter(Credential::is_file)?))
+    };
+    match text.trim().split_once(':').and_then(read) {
+        None if !text.trim().is_empty() => {
+            Err("it must be user:file:NAME, with the password in hookline.secrets_dir".into())
+        }
+        auth => Ok(auth),
+    }
+}
+
+pub fn secret_header(value: String) -> Result<HeaderValue, Failure> {
+    let mut value =
+        HeaderValue::try_from(value).map_err(|_| Kind::Config.because("a credential is not one line of text"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+pub fn basic_auth(username: &str, password: &str) -> Result<HeaderValue, Failure> {
+    secret_header(format!("Basic {}", BASE64.encode(format!("{username}:{password}"))))
+}
+
+impl NetworkConfig {
+    fn proxy_authorization(&self) -> Result<Option<HeaderValue>, Failure> {
+        let auth = self.proxy_auth.as_ref().filter(|_| self.proxy.is_some());
+        auth.map(|(user, password)| basic_auth(user, &self.vault.reveal(password)?)).transpose()
+    }
+
+    /// Tries every file that the configuration names.
+    pub fn check_files(&self) -> Result<(), Failure> {
+        tls::ca_file_roots(self.ca_file.as_deref())?;
+        self.vault.keyring()?;
+        self.proxy_authorization().map(drop)
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Route {
+    origin: String,
+    certificates: Certificates,
+    proxy_authorization: Option<HeaderValue>,
+}
+
+enum Client {
+    Direct(reqwest::Client),
+    /// Plain HTTP through the proxy.
+    Forwarded(reqwest::Client),
+    Tunnelled(Box<TunnelClient>),
+}
+
+/// A response whose body has not been read.
+pub struct Exchange {
+    pub response: reqwest::Response,
+    pub remote_addr: Option<String>,
+    _counted_as_a_socket: Arc<Client>,
+}
+
+pub struct Network {
+    pub config: NetworkConfig,
+    pub tokens: Tokens,
+    connect_timeout: Duration,
+    resolver: Resolver,
+    roots: OnceLock<Arc<RootCertStore>>,
+    clients: Mutex<Clients<Route, Client>>,
+}
+
+impl Network {
+    pub fn new(config: NetworkConfig, connect_timeout: Duration, max_sockets: usize) -> Self {
+        let (resolver, clients) = (Resolver::new(config.guard.clone()), Mutex::new(Clients::new(max_sockets)));
+        Self { config, tokens: Tokens::default(), connect_timeout, resolver, roots: OnceLock::new(), clients }
+    }
+
+    fn roots(&self) -> Result<Arc<RootCertStore>, Failure> {
+        if let Some(roots) = self.roots.get() {
+            return Ok(roots.clone());
+        }
+        let roots = tls::server_roots(self.config.ca_file.as_deref())?;
+        Ok(self.roots.get_or_init(|| Arc::new(roots)).clone())
+    }
+
+    fn build_client(&self, url: &Url, route: &Route) -> Result<Client, Failure> {
+        let is_https = url.scheme() == "https";
+        let tls = route.certificates.config(if is_https { self.roots()? } else { Arc::new(RootCertStore::empty()) })?;
+        let (resolver, authorization) = (self.resolver.clone(), route.proxy_authorization.clone());
+        if let Some(proxy) = self.config.proxy.clone().filter(|_| is_https) {
+            let tunnel = CheckedTunnel::new(proxy, authorization, url.clone(), resolver, self.connect_timeout);
+            return Ok(Client::Tunnelled(Box::new(tunnel.into_client(tls))));
+        }
+        let builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls)
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(self.connect_timeout)
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        let client = match &self.config.proxy {
+            None => builder.dns_resolver(resolver).build().map(Client::Direct),
+            Some(proxy) => reqwest::Proxy::http(proxy.to_string()).and_then(|proxy| {
+                let proxy = authorization.into_iter().fold(proxy, reqwest::Proxy::custom_http_auth);
+                builder.proxy(proxy).build().map(Client::Forwarded)
+            }),
+        };
+        client.map_err(|error| Kind::Config.because(error))
+    }
+
+    pub async fn post(
+        &self,
+        url: &Url,
+        certificates: &Certificates,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Exchange, Failure> {
+        // The resolver never sees an address that is written in the URL.
+        self.config
+            .guard
+            .check_url(url)
+            .map_err(|reason| Kind::Blocked.because(format_args!("the URL is refused: {reason}")))?;
+        let route = Route {
+            origin: url[..Position::BeforePath].into(),
+            certificates: certificates.clone(),
+            proxy_authorization: self.config.proxy_authorization()?,
+        };
+        let client = self.clients.lock().unwrap().get(route, |route| self.build_client(url, route))?;
+        let mut request = reqwest::Request::new(Method::POST, url.clone());
+        (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
+        let failed = |error: reqwest::Error| Failure::of_exchange(&error.without_url());
+        let response = match &*client {
+            Client::Direct(direct) => direct.execute(request).await.map_err(failed)?,
+            Client::Forwarded(forwarded) => {
+                let address = self.resolver.address_for_proxy(url).await?;
+                let host = url[Position::BeforeHost..Position::AfterPort].try_into();
+                request.headers_mut().insert(HOST, host.map_err(|error| Kind::Config.because(error))?);
+                request.url_mut().set_ip_host(address.ip()).expect("an http URL can take any host");
+                forwarded.execute(request).await.map_err(failed)?
+            }
+            Client::Tunnelled(tunnelled) => {
+                let response = tunnelled.request(request.try_into().map_err(failed)?).await;
+                response.map_err(|error| Failure::of_exchange(&error))?.map(reqwest::Body::wrap).into()
+            }
+        };
+        let remote_addr = response.remote_addr().map(|address| address.to_string());
+        Ok(Exchange { response, remote_addr, _counted_as_a_socket: client })
+    }
+}

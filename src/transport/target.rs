@@ -1,0 +1,143 @@
+//! An endpoint as the I/O thread needs it: where to post, what to sign with, and how to authenticate.
+
+use std::sync::{Arc, Mutex};
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use super::failure::{Failure, Kind};
+use super::vault::Vault;
+use crate::policy::auth::{Auth, Credential, Tls};
+use crate::policy::endpoint::{Sealed, StoredEndpoint};
+use crate::policy::error::{self, Code};
+use crate::policy::headers::read_headers;
+use crate::policy::legacy_signature::LegacySignature;
+use crate::policy::options::Node;
+use crate::policy::sealing::{self, Keyring};
+use crate::policy::signing::{Key, Scheme};
+use crate::policy::time::Time;
+
+pub struct Target {
+    pub url: String,
+    scheme: Scheme,
+    legacy_signature: Option<serde_json::Value>,
+    sealed: Sealed,
+    /// A key that the sealed values need, if any is sealed.
+    key_id: Option<String>,
+    /// With the text of the keys file that opened it.
+    opened: Mutex<Option<(String, Arc<Opened>)>>,
+}
+
+enum Secret {
+    Key(Key),
+    File(Credential),
+}
+
+pub struct Opened {
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub auth: Option<Auth>,
+    pub tls: Tls,
+    scheme: Scheme,
+    legacy_signature: Option<LegacySignature>,
+    /// The current one first, and then each earlier one with the end of its overlap.
+    secrets: Vec<(Secret, Option<Time>)>,
+}
+
+fn unusable(error: impl std::fmt::Display) -> Failure {
+    Kind::Config.because(error)
+}
+
+fn open_json<T>(
+    keys: &Keyring,
+    name: &str,
+    stored: &Option<String>,
+    read: fn(&Node) -> error::Result<T>,
+) -> Result<Option<T>, Failure> {
+    let Some(stored) = stored else { return Ok(None) };
+    let value = serde_json::from_str(&keys.open(stored).map_err(unusable)?).map_err(unusable)?;
+    read(&Node::new(&value, name, Code::InvalidOption)).map(Some).map_err(unusable)
+}
+
+impl Target {
+    pub fn new(endpoint: &StoredEndpoint, now: Time) -> Self {
+        let mut sealed = endpoint.sealed.clone();
+        sealed.previous_secrets.retain(|previous| previous.expires_at > now);
+        let key_id = sealed.values_mut().find_map(|stored| sealing::key_id(stored).map(String::from));
+        let (url, legacy_signature) = (endpoint.url.clone(), endpoint.legacy_signature.clone());
+        Self { url, scheme: endpoint.signing, legacy_signature, sealed, key_id, opened: Mutex::default() }
+    }
+
+    pub fn open(&self, vault: &Vault) -> Result<Arc<Opened>, Failure> {
+        let keys_text = self.key_id.as_ref().map(|_| vault.keys_text().unwrap_or_default()).unwrap_or_default();
+        let mut cached = self.opened.lock().unwrap();
+        if let Some((_, opened)) = cached.as_ref().filter(|(opened_with, _)| *opened_with == keys_text) {
+            return Ok(opened.clone());
+        }
+        let keys = self.key_id.as_ref().map(|id| vault.keyring_for(id)).transpose()?.unwrap_or_default();
+        Ok(cached.insert((keys_text, Arc::new(self.open_with(&keys)?))).1.clone())
+    }
+
+    fn open_with(&self, keys: &Keyring) -> Result<Opened, Failure> {
+        let open_secret = |(stored, expires_at): (&String, _)| {
+            let text = keys.open(stored).map_err(unusable)?;
+            let secret = match Credential::parse(&text).filter(Credential::is_file) {
+                Some(file) => Secret::File(file),
+                None => Secret::Key(Key::read_for(self.scheme, &text).map_err(unusable)?),
+            };
+            Ok((secret, expires_at))
+        };
+        let previous =
+            self.sealed.previous_secrets.iter().map(|previous| (&previous.secret, Some(previous.expires_at)));
+        let read_legacy = |options| LegacySignature::read(&Node::new(options, "legacy_signature", Code::InvalidOption));
+        Ok(Opened {
+            url: Url::parse(&self.url).map_err(unusable)?,
+            secrets: [(&self.sealed.secret, None)]
+                .into_iter()
+                .chain(previous)
+                .map(open_secret)
+                .collect::<Result<_, _>>()?,
+            headers: open_json(keys, "headers", &self.sealed.headers, read_headers)?.unwrap_or_default(),
+            auth: open_json(keys, "auth", &self.sealed.auth, Auth::read)?,
+            tls: open_json(keys, "tls", &self.sealed.tls, Tls::read)?.unwrap_or_default(),
+            scheme: self.scheme,
+            legacy_signature: self.legacy_signature.as_ref().map(read_legacy).transpose().map_err(unusable)?,
+        })
+    }
+}
+
+impl Opened {
+    /// Adds the Standard Webhooks headers, and the legacy ones.
+    pub fn sign(
+        &self,
+        headers: &mut HeaderMap,
+        id: &str,
+        event_type: &str,
+        body: &[u8],
+        vault: &Vault,
+        now: Time,
+    ) -> Result<(), Failure> {
+        let timestamp = now.unix_seconds().to_string();
+        let mut signatures = Vec::new();
+        for (secret, expires_at) in self.secrets.iter().filter(|(_, expires_at)| expires_at.is_none_or(|at| at > now)) {
+            let key = match secret {
+                Secret::Key(key) => key,
+                Secret::File(file) => &Key::read_for(self.scheme, &vault.reveal(file)?).map_err(unusable)?,
+            };
+            signatures.push(key.sign(id, &timestamp, body));
+            if let (Some(legacy), Key::Hmac(key), None) = (&self.legacy_signature, key, expires_at) {
+                for (name, value) in legacy.headers(key, id, event_type, &timestamp, body) {
+                    headers.insert(name, HeaderValue::try_from(value).map_err(unusable)?);
+                }
+            }
+        }
+        for (name, value) in [
+            (const { HeaderName::from_static("webhook-id") }, id.to_owned()),
+            (const { HeaderName::from_static("webhook-timestamp") }, timestamp),
+            (const { HeaderName::from_static("webhook-signature") }, signatures.join(" ")),
+        ] {
+            headers.insert(name, HeaderValue::try_from(value).map_err(unusable)?);
+        }
+        Ok(())
+    }
+}

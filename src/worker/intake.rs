@@ -1,0 +1,97 @@
+//! Whose outbox to read next, so that no tenant's backlog hides another's fresh event.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::dispatch::Scheduler;
+use super::tenants::{Tenant, Tenants};
+use super::waiting::Line;
+use crate::policy::time::Time;
+
+const MAX_TURNS: usize = 64;
+/// The rest of the turns are kept for backlogs.
+const MAX_FRESH_TURNS: usize = 48;
+const MAX_UNSETTLED: usize = 1024;
+/// How long a backlog waits for an endpoint to work off its queue, after which new deliveries skip the queue again.
+const CATCH_UP_TIME: Duration = Duration::from_millis(50);
+const RECHECK: Duration = Duration::from_millis(25);
+
+/// A pass over the tables that finds tenants which no commit has named.
+#[derive(Clone)]
+pub struct Search {
+    pub after: Arc<str>,
+    /// Not only in the outbox.
+    pub for_any_work: bool,
+}
+
+#[derive(Default)]
+pub struct Intake {
+    fresh: Line,
+    backlog: Line,
+    backlog_not_before: Time,
+    pub search: Option<Search>,
+    /// The next search starts when this one ends, as this one may have passed the new rows by.
+    pub wants_sweep: bool,
+}
+
+fn must_wait(tenant: &Tenant, scheduler: &Scheduler, now: Time) -> bool {
+    tenant.unsettled.len() >= MAX_UNSETTLED
+        || now < tenant.read_at + CATCH_UP_TIME && tenant.lanes.iter().any(|lane| scheduler.is_catching_up(*lane, now))
+}
+
+impl Intake {
+    pub fn hint(&mut self, tenant: Arc<str>) {
+        if !self.backlog.contains(&tenant) {
+            self.fresh.join(tenant);
+        }
+    }
+
+    pub fn has_backlog(&mut self, tenant: Arc<str>) {
+        if !self.fresh.contains(&tenant) {
+            self.backlog.join(tenant);
+        }
+    }
+
+    pub fn search_everywhere(&mut self) {
+        self.search = Some(Search { after: "".into(), for_any_work: true });
+    }
+
+    /// Results were written, so a backlog that had to wait may go on.
+    pub fn recheck_backlog(&mut self) {
+        self.backlog_not_before = Time(0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fresh.is_empty() && self.backlog.is_empty() && self.search.is_none() && !self.wants_sweep
+    }
+
+    /// When there will next be turns to take, if nothing else happens.
+    pub fn due_at(&self, scheduler: &Scheduler) -> Option<Time> {
+        if !self.fresh.is_empty() {
+            return Some(Time(0));
+        }
+        (!self.backlog.is_empty() && !scheduler.is_well_fed()).then_some(self.backlog_not_before)
+    }
+
+    pub fn take_turns(&mut self, tenants: &Tenants, scheduler: &Scheduler, now: Time) -> Vec<Arc<str>> {
+        let is_flooded =
+            |name: &Arc<str>| tenants.by_name.get(name).is_some_and(|tenant| tenant.unsettled.len() >= MAX_UNSETTLED);
+        let (flooded, mut turns): (Vec<_>, Vec<_>) = self.fresh.take(MAX_FRESH_TURNS).into_iter().partition(is_flooded);
+        flooded.into_iter().for_each(|name| self.backlog.join(name));
+        if scheduler.is_well_fed() || now < self.backlog_not_before {
+            return turns;
+        }
+        let fresh_turns = turns.len();
+        for _ in 0..self.backlog.len() {
+            let Some(name) = self.backlog.take(usize::from(turns.len() < MAX_TURNS)).pop() else { break };
+            match tenants.by_name.get(&name) {
+                Some(tenant) if must_wait(tenant, scheduler, now) => self.backlog.join(name),
+                _ => turns.push(name),
+            }
+        }
+        if turns.len() == fresh_turns && !self.backlog.is_empty() {
+            self.backlog_not_before = now + RECHECK;
+        }
+        turns
+    }
+}

@@ -1,0 +1,208 @@
+//! The life of a delivery worker's process: start, loop, and get out of the way.
+
+use std::ffi::CStr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::engine::{Engine, Mode};
+use super::orders::Assignment;
+use super::worker_name;
+use crate::pg::registry::{self, Counts, Seat, Status};
+use crate::pg::tally::SharedTally;
+use crate::pg::transaction::{self, SAFE_SEARCH_PATH, now};
+use crate::pg::{catalog, gucs, locks, planner, process, report};
+use crate::policy::shard::Share;
+use crate::policy::time::{MINUTE, Time};
+
+/// How soon a worker notices that a DROP DATABASE waits for it.
+const TICK: Duration = Duration::from_millis(250);
+const SHARD_POLL: Duration = Duration::from_millis(20);
+const PUBLISH_GAP: Duration = Duration::from_millis(5);
+/// How long requests in flight may take to end when somebody waits for the worker to leave, and when nobody does.
+const SHORT_GRACE: Duration = Duration::from_millis(750);
+const LONG_GRACE: Duration = Duration::from_secs(3);
+
+/// A worker is superuser, and inherits whatever a database's owner has set for that database.
+const PINNED: &[(&CStr, &CStr)] = &[
+    SAFE_SEARCH_PATH,
+    (c"role", c"none"),
+    (c"default_transaction_isolation", c"read committed"),
+    (c"default_transaction_read_only", c"off"),
+    (c"statement_timeout", c"0"),
+    (c"lock_timeout", c"200ms"),
+    // Its results can be made again, and it must never wait for a synchronous standby.
+    (c"synchronous_commit", c"off"),
+    (c"client_encoding", c"SQL_ASCII"),
+    (c"standard_conforming_strings", c"on"),
+    (c"transform_null_equals", c"off"),
+    (c"array_nulls", c"on"),
+    (c"DateStyle", c"ISO, MDY"),
+    (c"IntervalStyle", c"postgres"),
+    (c"TimeZone", c"UTC"),
+    (c"work_mem", c"4MB"),
+    (c"exit_on_error", c"off"),
+    (c"debug_print_parse", c"off"),
+    (c"debug_print_rewritten", c"off"),
+    (c"debug_print_plan", c"off"),
+    (c"hookline.actor", c"hookline worker"),
+    (c"jit", c"off"),
+    (c"max_parallel_workers_per_gather", c"0"),
+    // Every query is a few index probes for each element of its arrays. Only these scans mark dead entries as such.
+    (c"enable_indexscan", c"on"),
+    (c"enable_tidscan", c"on"),
+    (c"enable_nestloop", c"on"),
+    (c"enable_seqscan", c"off"),
+    (c"enable_bitmapscan", c"off"),
+    (c"enable_hashjoin", c"off"),
+    (c"enable_mergejoin", c"off"),
+    (c"enable_sort", c"off"),
+    #[cfg(not(feature = "pg13"))]
+    (c"enable_memoize", c"off"),
+    #[cfg(any(feature = "pg17", feature = "pg18"))]
+    (c"transaction_timeout", c"0"),
+];
+
+enum Duty {
+    Resident { launcher: u32 },
+    OneRun(SharedTally),
+}
+
+struct Worker {
+    duty: Duty,
+    share: Share,
+    seat: Seat,
+    status: Status,
+    drain_request: u64,
+    tick_at: Time,
+    stop_by: Option<Time>,
+}
+
+pub fn main() {
+    let (database, assignment) = Assignment::mine();
+    let (duty, share) = match assignment {
+        Assignment::Resident { share, launcher } => (Duty::Resident { launcher }, share),
+        Assignment::OneRun { tally } => match SharedTally::attach(tally) {
+            Some(tally) => (Duty::OneRun(tally), Share::ALL),
+            None => return,
+        },
+    };
+    process::connect(database);
+    let found = transaction::run(|| {
+        PINNED.iter().copied().for_each(process::pin);
+        catalog::extension_oid()
+    });
+    let extension = match found {
+        Ok(Some(extension)) => extension,
+        Ok(None) => return registry::report_absent(),
+        Err(message) => return report::log(&format!("hookline worker cannot start: {message}")),
+    };
+    let is_resident = matches!(duty, Duty::Resident { .. });
+    let seat = Seat::take(share, is_resident, now());
+    let mut worker =
+        Worker { duty, share, seat, status: Status::default(), drain_request: 0, tick_at: Time(0), stop_by: None };
+    if !worker.own_shards() {
+        return worker.finish_run();
+    }
+    match Engine::new(worker_name(share, is_resident), share, extension) {
+        Ok(mut engine) => planner::assuming_large_tables(|| worker.serve(&mut engine)),
+        Err(error) => report::log(&format!("hookline worker cannot start its I/O thread: {error}")),
+    }
+}
+
+impl Worker {
+    /// Waits for whoever has them: a worker on its way out, or a run of `process()`.
+    fn own_shards(&mut self) -> bool {
+        while !locks::try_own_shards(&self.share.shards()) {
+            process::reload_if_asked();
+            let residents_have_come = || registry::workers().iter().any(|worker| worker.is_resident);
+            if self.grace_to_stop().is_some() || matches!(self.duty, Duty::OneRun(_)) && residents_have_come() {
+                return false;
+            }
+            self.seat.publish(Status { heartbeat_at: now(), ..self.status }, &[]);
+            process::wait(None, SHARD_POLL);
+        }
+        true
+    }
+
+    /// If the worker should stop: how long its requests in flight may take.
+    fn grace_to_stop(&mut self) -> Option<Duration> {
+        let is_tick = self.tick_at.since(now()).is_zero() || self.tick_at.since(now()) > TICK;
+        if is_tick {
+            self.tick_at = now() + TICK;
+        }
+        let is_orphan = || matches!(self.duty, Duty::Resident { launcher } if launcher != registry::launcher_pid());
+        if process::is_asked_to_stop() || is_tick && (locks::is_database_wanted(catalog::database()) || is_orphan()) {
+            return Some(SHORT_GRACE);
+        }
+        match &self.duty {
+            _ if !gucs::ENABLED.get() => Some(LONG_GRACE),
+            Duty::Resident { .. } => (gucs::WORKERS.get() as usize != self.share.of).then_some(LONG_GRACE),
+            Duty::OneRun(tally) => tally.is_time_up.load(Relaxed).then_some(MINUTE * 5),
+        }
+    }
+
+    fn serve(&mut self, engine: &mut Engine) {
+        while engine.mode != Mode::Dropped {
+            if process::reload_if_asked() {
+                engine.configure_network();
+            }
+            if let Some(grace) = self.grace_to_stop() {
+                self.stop_by = Some(self.stop_by.unwrap_or(Time(i64::MAX)).min(now() + grace));
+                engine.is_stopping = true;
+            }
+            if let Some((mail, drain_request)) = engine.wants_mail().then(|| self.seat.take_mail()).flatten() {
+                self.drain_request = drain_request;
+                engine.hear(mail);
+            }
+            engine.step();
+            if self.stop_by.is_some_and(|at| engine.scheduler.in_flight() == 0 || at <= now()) {
+                engine.flush();
+                break;
+            }
+            if matches!(self.duty, Duty::OneRun(_))
+                && (engine.is_drained() || engine.problem().is_some() && engine.scheduler.in_flight() == 0)
+            {
+                engine.flush();
+                break;
+            }
+            let publish_at = self.publish(engine);
+            transaction::report_statistics();
+            let wake_at =
+                [engine.wake_at(), publish_at, self.stop_by].into_iter().flatten().fold(self.tick_at, Time::min);
+            process::wait(Some(engine.io.socket()), wake_at.since(now()).min(TICK));
+        }
+        self.publish(engine);
+        if engine.problem().is_none() && engine.mode != Mode::OutdatedSchema {
+            self.finish_run();
+        }
+    }
+
+    fn finish_run(&self) {
+        if let Duty::OneRun(tally) = &self.duty {
+            tally.has_finished.store(true, Relaxed);
+        }
+    }
+
+    /// Returns when to call it again, if it was too soon after the last time.
+    fn publish(&mut self, engine: &Engine) -> Option<Time> {
+        let Counts { dispatched, attempted, succeeded, failed } = engine.counts;
+        if let Duty::OneRun(tally) = &self.duty {
+            tally
+                .counts
+                .iter()
+                .zip([dispatched, attempted, succeeded, failed])
+                .for_each(|(count, value)| count.store(value, Relaxed));
+        }
+        let (state, not_before) = (engine.state(), self.status.heartbeat_at + PUBLISH_GAP);
+        if state == self.status.state && (self.status.heartbeat_at..not_before).contains(&now()) {
+            return Some(not_before);
+        }
+        let is_drained = self.status.drained < self.drain_request && engine.is_drained();
+        let drained = if is_drained { self.drain_request } else { self.status.drained };
+        self.status = Status { state, heartbeat_at: now(), counts: engine.counts, drained };
+        engine.problem().into_iter().for_each(|problem| self.seat.publish_error(problem));
+        self.seat
+            .publish(self.status, &engine.flights.values().map(|flight| flight.job.delivery.ulid).collect::<Vec<_>>());
+        None
+    }
+}

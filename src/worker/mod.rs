@@ -1,0 +1,22 @@
+//! The background processes: one launcher for the cluster, and delivery workers for each database.
+
+mod dispatch;
+mod engine;
+mod intake;
+mod launcher;
+mod ledger;
+mod lifecycle;
+pub mod orders;
+mod reading;
+mod tenants;
+mod waiting;
+mod writing;
+
+pub use launcher::register_launcher;
+
+use crate::policy::shard::Share;
+
+/// As the views `workers` and `attempts` show it.
+pub fn worker_name(share: Share, is_resident: bool) -> String {
+    if is_resident { format!("worker {share}") } else { "process()".into() }
+}
