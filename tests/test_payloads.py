@@ -36,10 +36,10 @@ def test_json_and_text_arrive_byte_for_byte(db, receiver, cast):
 
 def test_other_types_arrive_as_to_json_gives_them(db, receiver):
     db.create_endpoint(receiver.url())
-    db.execute("CREATE TYPE line AS (sku text, price numeric); CREATE DOMAIN document AS jsonb")
+    db.execute("CREATE TYPE item AS (sku text, price numeric); CREATE DOMAIN document AS jsonb")
     values = [
-        "ROW('é', 1.50)::line",
-        "ARRAY[ROW('a', NULL)::line]",
+        "ROW('é', 1.50)::item",
+        "ARRAY[ROW('a', NULL)::item]",
         "ARRAY[[1, 2], [3, 4]]",
         "ARRAY['a', NULL]",
         "123456789012345678901234567890",
@@ -119,7 +119,7 @@ def database_in(cluster, db):
 @pytest.mark.parametrize(("encoding", "word"), [("LATIN1", "café"), ("EUC_JP", "日本語"), ("SQL_ASCII", "café")])
 def test_any_server_encoding_sends_utf8(database_in, receiver, encoding, word):
     db = database_in(encoding)
-    url = receiver.script("/", Reply(200, f"{word} 🎉"))
+    url = receiver.script("/", Reply(200, word))
     endpoint = db.create_endpoint(url, tenant=word, description=word)
 
     message = db.send(f'"{word}"', tenant=word, subject=word, idempotency_key=word, ordering_key=word)
@@ -128,12 +128,23 @@ def test_any_server_encoding_sends_utf8(database_in, receiver, encoding, word):
     assert data_bytes(request) == f'"{word}","subject":"{word}"'.encode()
     assert request.verifies(endpoint.secret)
     assert db.wait_status(message)[0].tenant_id == word
-    assert db.attempts()[0].response_body.startswith(f"{word} ")
+    assert db.attempts()[0].response_body == word
     assert db.value("SELECT description FROM hookline.endpoints") == word
     signature = db.call(
         "sign", message, int(request.headers["webhook-timestamp"]), request.body.decode(), endpoint.secret
     )
     assert signature == request.headers["webhook-signature"]
+
+
+def test_reply_outside_the_server_encoding_is_readable_and_kept(database_in, receiver):
+    db = database_in("LATIN1")
+    db.create_endpoint(receiver.script("/", Reply(500, "oops 🎉", {"Server": "🎉"})))
+    db.send()
+
+    [attempt] = db.wait_attempts()
+
+    assert attempt.response_body.startswith("oops ")
+    assert attempt.response_bytes == "oops 🎉".encode()
 
 
 def test_bytes_that_are_not_utf8_are_refused_in_an_sql_ascii_database(database_in):

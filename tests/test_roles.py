@@ -56,7 +56,7 @@ def test_sender_can_send_and_cancel_and_nothing_else(db, receiver):
     sender = db.as_new_role("hookline_sender")
 
     db.wait_status(sender.send())
-    assert sender.call("cancel_message", sender.send(deliver_at="2999-01-01"))
+    assert sender.call("cancel_message", sender.send(deliver_at=db.value("SELECT now() + interval '1 day'")))
 
     assert callable_by(db, sender.user) == {"send", "send_once", "cancel_message"}
     assert readable_by(db, sender.user) == set()

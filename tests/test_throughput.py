@@ -16,7 +16,7 @@ def test_ten_thousand_deliveries_reuse_their_connections(db, tls_receiver):
     assert sorted(tls_receiver.ids()) == sorted(sent)
     # A pool may open a spare connection while a request waits for one that is about to be free.
     assert tls_receiver.connections <= 64
-    assert db.row("SELECT count(*), count(*) FILTER (WHERE status_code = 200) FROM hookline.attempts") == (10_000,) * 2
+    assert db.rows("SELECT status_code, count(*) AS n FROM hookline.attempts GROUP BY 1") == [(200, 10_000)]
 
 
 def test_hanging_endpoint_does_not_delay_a_healthy_one(db, receiver):

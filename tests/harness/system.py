@@ -28,8 +28,9 @@ def temporary_directory(purpose: str) -> Path:
 
 
 def clean_environment() -> dict[str, str]:
-    """The environment without anything that could point a tool at somebody's real cluster."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(("PG", "LC_"))} | {"LANG": "C"}
+    """The environment without anything that could point a tool at a real cluster, or change its messages."""
+    unwanted = ("PG", "LC_", "RUST_BACKTRACE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)} | {"LANG": "C"}
 
 
 def free_port() -> int:
