@@ -128,7 +128,7 @@ def test_any_server_encoding_sends_utf8(database_in, receiver, encoding, word):
     assert data_bytes(request) == f'"{word}","subject":"{word}"'.encode()
     assert request.verifies(endpoint.secret)
     assert db.wait_status(message)[0].tenant_id == word
-    assert db.attempts()[0].response_body == word
+    assert db.attempts()[0].response_bytes == word.encode()
     assert db.value("SELECT description FROM hookline.endpoints") == word
     signature = db.call(
         "sign", message, int(request.headers["webhook-timestamp"]), request.body.decode(), endpoint.secret
