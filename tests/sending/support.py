@@ -1,7 +1,6 @@
 """Steps that many of these tests take."""
 
 import base64
-import itertools
 import os
 from datetime import datetime
 from typing import Any
@@ -63,13 +62,6 @@ def event_types(db: Database) -> list[str]:
 
 def explain(db: Database, message_id: str) -> dict[str | None, Any]:
     return {row.endpoint_id: row for row in db.rows("SELECT * FROM hookline.explain_message(%s)", [message_id])}
-
-
-def tenants_of_worker(db: Database, worker: int, count: int = 1) -> list[str]:
-    """Names of tenants that this one of the two workers owns."""
-    names = (f"tenant_{number}" for number in itertools.count())
-    owned = (name for name in names if db.value("SELECT hookline_internal.owner_of(%s, 2)", [name]) == worker)
-    return list(itertools.islice(owned, count))
 
 
 def worker_cpu(db: Database) -> float:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness import Authority
 from tests.harness.errors import refused
-from tests.sending.support import NO_RETRY, deliver, first_attempt, tenants_of_worker
+from tests.sending.support import NO_RETRY, deliver, first_attempt
 
 
 @pytest.fixture(scope="module")
@@ -17,9 +17,9 @@ def common_name(request):
     return dict(field for part in request.client_certificate["subject"] for field in part)["commonName"]
 
 
-def test_a_private_ca_is_trusted_for_its_endpoint_alone(db, make_receiver, private_ca):
+def test_a_private_ca_is_trusted_for_its_endpoint_alone(db, make_receiver, private_ca, tenants_of_worker):
     receiver = make_receiver(private_ca.server_context())
-    trusting, neighbour = tenants_of_worker(db, 0, 2)
+    trusting, neighbour = tenants_of_worker(0, 2)
     endpoint = db.create_endpoint(receiver.url(), trusting, tls={"ca_cert": private_ca.pem}, retry_policy=NO_RETRY)
     db.create_endpoint(receiver.url(), neighbour, retry_policy=NO_RETRY)
     deliver(db, receiver, tenant=trusting)
@@ -48,9 +48,9 @@ def test_a_private_ca_does_not_excuse_a_wrong_name_or_an_expired_certificate(db,
         assert receiver.count() == 0
 
 
-def test_each_endpoint_shows_its_own_client_certificate(db, make_receiver, ca, private_ca):
+def test_each_endpoint_shows_its_own_client_certificate(db, make_receiver, ca, private_ca, tenants_of_worker):
     receiver = make_receiver(ca.server_context(clients=private_ca))
-    first, second, anonymous, stranger = tenants_of_worker(db, 0, 4)
+    first, second, anonymous, stranger = tenants_of_worker(0, 4)
     for tenant in [first, second]:
         db.create_endpoint(receiver.url(), tenant, tls=private_ca.client_identity(f"{tenant}.test"))
     db.create_endpoint(receiver.url(), anonymous, retry_policy=NO_RETRY)

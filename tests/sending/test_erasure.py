@@ -14,7 +14,6 @@ from tests.sending.support import (
     first_attempt,
     now,
     stays_at,
-    tenants_of_worker,
     wait_fanned_out,
 )
 
@@ -90,8 +89,8 @@ def test_erase_subject_takes_one_subject_of_one_tenant(db, receiver):
     assert kept[2] in trace
 
 
-def test_delete_tenant_removes_everything_of_that_tenant_alone(db, receiver):
-    leaving, staying = tenants_of_worker(db, 0, 2)
+def test_delete_tenant_removes_everything_of_that_tenant_alone(db, receiver, tenants_of_worker):
+    leaving, staying = tenants_of_worker(0, 2)
     db.configure(circuit_failures=1, circuit_open="1h")
     db.create_endpoint(receiver.url("/operations"), "$hookline")
     db.create_endpoint(receiver.url(), staying)
@@ -117,8 +116,8 @@ def test_delete_tenant_removes_everything_of_that_tenant_alone(db, receiver):
     assert receiver.count("/again") == 1
 
 
-def test_requests_in_flight_bring_nothing_of_a_deleted_tenant_back(db, receiver):
-    leaving, staying = tenants_of_worker(db, 0, 2)
+def test_requests_in_flight_bring_nothing_of_a_deleted_tenant_back(db, receiver, tenants_of_worker):
+    leaving, staying = tenants_of_worker(0, 2)
     db.configure(circuit_failures=1)
     hang = Hang(Reply(500, **ECHO))
     db.create_endpoint(receiver.script("/leaving", hang), leaving, max_in_flight=5, retry_policy=NO_RETRY)

@@ -8,13 +8,12 @@ from tests.sending.support import (
     assert_workers_rest,
     deliver,
     round_trip_cost,
-    tenants_of_worker,
     wait_fanned_out,
 )
 
 
-def test_hanging_endpoints_cannot_take_every_slot(db, receiver):
-    healthy, *troubled = tenants_of_worker(db, 0, 21)
+def test_hanging_endpoints_cannot_take_every_slot(db, receiver, tenants_of_worker):
+    healthy, *troubled = tenants_of_worker(0, 21)
     db.create_endpoint(receiver.url(), healthy)
     for tenant in troubled:
         for _ in range(5):
@@ -34,8 +33,8 @@ def test_a_hanging_endpoint_does_not_hold_up_its_own_tenant(db, receiver):
     assert sorted(request.id for request in receiver.wait(1000, "/")) == sorted(messages)
 
 
-def test_a_message_overtakes_a_backlog_that_is_not_fanned_out_yet(db, receiver):
-    busy, quiet = sorted(tenants_of_worker(db, 0, 2))
+def test_a_message_overtakes_a_backlog_that_is_not_fanned_out_yet(db, receiver, tenants_of_worker):
+    busy, quiet = sorted(tenants_of_worker(0, 2))
     for tenant in [busy, quiet]:
         db.create_endpoint(receiver.url(f"/{tenant}"), tenant)
     with db.connection.transaction():
@@ -45,8 +44,8 @@ def test_a_message_overtakes_a_backlog_that_is_not_fanned_out_yet(db, receiver):
     assert db.value("SELECT undispatched FROM hookline.tenants WHERE tenant_id = %s", [busy]) > 10_000
 
 
-def test_tenants_share_the_slots_however_many_endpoints_they_have(db, receiver):
-    large, small = tenants_of_worker(db, 0, 2)
+def test_tenants_share_the_slots_however_many_endpoints_they_have(db, receiver, tenants_of_worker):
+    large, small = tenants_of_worker(0, 2)
     receiver.script("*", Reply(delay=0.02))
     for tenant in [large] * 20 + [small]:
         db.create_endpoint(receiver.url(f"/{tenant}"), tenant)
@@ -62,8 +61,8 @@ def test_tenants_share_the_slots_however_many_endpoints_they_have(db, receiver):
     assert 0 < len(meanwhile) < 4 * 200
 
 
-def test_an_open_transaction_on_one_tenants_rows_stalls_no_other(db, receiver):
-    locked, other = tenants_of_worker(db, 0, 2)
+def test_an_open_transaction_on_one_tenants_rows_stalls_no_other(db, receiver, tenants_of_worker):
+    locked, other = tenants_of_worker(0, 2)
     hang = Hang()
     endpoint = db.create_endpoint(receiver.script("/locked", hang), locked)
     db.create_endpoint(receiver.url(), other)
@@ -80,8 +79,8 @@ def test_an_open_transaction_on_one_tenants_rows_stalls_no_other(db, receiver):
 
 
 @pytest.mark.timeout(400)
-def test_a_million_deliveries_held_by_open_circuits_slow_nobody(db, receiver):
-    broken, healthy = tenants_of_worker(db, 0, 2)
+def test_a_million_deliveries_held_by_open_circuits_slow_nobody(db, receiver, tenants_of_worker):
+    broken, healthy = tenants_of_worker(0, 2)
     db.configure(circuit_failures=1, circuit_open="1h")
     db.create_endpoint(receiver.url(), healthy)
     alone = round_trip_cost(db, receiver, "/", healthy)

@@ -1,7 +1,7 @@
 """Rate and concurrency limits, as the receiver measures them."""
 
 from tests.harness import Hang, Reply
-from tests.sending.support import RETRY_SOON, deliver, fixed, stays_at, tenants_of_worker, wait_fanned_out
+from tests.sending.support import RETRY_SOON, deliver, fixed, stays_at, wait_fanned_out
 
 # How much later than another one request may take to get from the scheduler to the receiver.
 JITTER = 0.15
@@ -15,8 +15,8 @@ def assert_within_rate(requests, per_second, burst):
             assert count <= burst + (end - start + JITTER) * per_second, f"{count} requests in {end - start:.3f} s"
 
 
-def test_the_rate_holds_on_both_workers(db, receiver):
-    tenants = tenants_of_worker(db, 0) + tenants_of_worker(db, 1)
+def test_the_rate_holds_on_both_workers(db, receiver, tenants_of_worker):
+    tenants = tenants_of_worker(0) + tenants_of_worker(1)
     for tenant in tenants:
         db.create_endpoint(receiver.url(f"/{tenant}"), tenant, rate_limit={"per_second": 30, "burst": 10})
     for _ in range(70):
@@ -70,8 +70,8 @@ def test_a_raised_or_cleared_rate_applies_to_the_backlog(db, receiver):
         receiver.wait(10, f"/{tenant}")
 
 
-def test_max_in_flight_holds_on_both_workers(db, receiver):
-    limits = dict(zip(tenants_of_worker(db, 0) + tenants_of_worker(db, 1), [1, 7], strict=True))
+def test_max_in_flight_holds_on_both_workers(db, receiver, tenants_of_worker):
+    limits = dict(zip(tenants_of_worker(0) + tenants_of_worker(1), [1, 7], strict=True))
     for tenant, limit in limits.items():
         url = receiver.script(f"/{tenant}", *[Reply(500, delay=0.1)] * 5, Reply(delay=0.02))
         db.create_endpoint(url, tenant, max_in_flight=limit, retry_policy=RETRY_SOON)
@@ -94,8 +94,8 @@ def test_max_in_flight_is_the_setting_unless_the_endpoint_has_its_own(db, receiv
     stays_at(receiver, 80)
 
 
-def test_max_in_flight_holds_while_the_number_of_workers_changes(db, receiver):
-    tenants = tenants_of_worker(db, 0, 2) + tenants_of_worker(db, 1, 2)
+def test_max_in_flight_holds_while_the_number_of_workers_changes(db, receiver, tenants_of_worker):
+    tenants = tenants_of_worker(0, 2) + tenants_of_worker(1, 2)
     for tenant in tenants:
         db.create_endpoint(receiver.script(f"/{tenant}", Reply(delay=0.05)), tenant, max_in_flight=2)
         db.send_many(60, tenant)
@@ -107,9 +107,9 @@ def test_max_in_flight_holds_while_the_number_of_workers_changes(db, receiver):
         assert (receiver.peak(f"/{tenant}"), len(set(receiver.ids(f"/{tenant}")))) == (2, 60)
 
 
-def test_hookline_concurrency_bounds_each_worker(db, receiver):
-    tenants = tenants_of_worker(db, 0, 6)
-    [elsewhere] = tenants_of_worker(db, 1)
+def test_hookline_concurrency_bounds_each_worker(db, receiver, tenants_of_worker):
+    tenants = tenants_of_worker(0, 6)
+    [elsewhere] = tenants_of_worker(1)
     hang = Hang()
     with db.cluster.reloaded({"hookline.concurrency": 4}):
         for tenant in tenants:

@@ -17,7 +17,6 @@ from tests.sending.support import (
     now,
     round_trip_cost,
     stays_at,
-    tenants_of_worker,
     wait_fanned_out,
 )
 
@@ -28,7 +27,7 @@ def send_in_order(db, count, key="key"):
     return db.column(query, [key, count])
 
 
-def test_3000_messages_on_30_keys_keep_their_order_through_failures_and_kills(db, receiver):
+def test_3000_messages_on_30_keys_keep_their_order_through_failures_and_kills(db, receiver, tenants_of_worker):
     numbers, last_sixth = itertools.count(1), Hang()
 
     def answer(request):
@@ -37,7 +36,7 @@ def test_3000_messages_on_30_keys_keep_their_order_through_failures_and_kills(db
         # The hang makes sure that there is work in flight and waiting when the second kill comes.
         return last_sixth if request.data["n"] >= 2500 else 200
 
-    tenants = tenants_of_worker(db, 0) + tenants_of_worker(db, 1)
+    tenants = tenants_of_worker(0) + tenants_of_worker(1)
     for tenant in tenants:
         db.create_endpoint(receiver.script("/", answer), tenant, retry_policy=fixed("1ms"), timeout="1min")
     senders = [db.session() for _ in range(4)]

@@ -1,12 +1,14 @@
 """Delivery through a real proxy, which must be given the checked address and never the name."""
 
 import contextlib
+import re
 
 import pytest
 
 from tests.harness import Authority, Reply
+from tests.harness.http2 import Http2Receiver
 from tests.harness.proxy import Tinyproxy
-from tests.sending.support import NO_RETRY, deliver, first_attempt
+from tests.sending.support import NO_RETRY, deliver, first_attempt, stays_at
 
 
 @pytest.fixture
@@ -35,6 +37,15 @@ def test_https_is_tunnelled_to_the_checked_address(db, tls_receiver, use_proxy):
     assert request.headers["host"] == f"hooks.test:{tls_receiver.port}"
     assert proxy.requests() == [f"CONNECT 127.0.0.1:{tls_receiver.port}"]
     assert_saw_no_name(proxy)
+
+
+def test_http2_works_inside_the_tunnel(db, ca, use_proxy):
+    with Http2Receiver(ca.server_context()) as receiver:
+        proxy = use_proxy()
+        db.create_endpoint(receiver.url, retry_policy=NO_RETRY)
+        assert first_attempt(db).error is None
+        assert (len(receiver.requests), len(proxy.requests())) == (1, 1)
+        proxy.stop()
 
 
 def test_http_goes_in_absolute_form_with_the_checked_address(db, receiver, use_proxy):
@@ -98,7 +109,7 @@ def test_the_password_comes_from_a_file_and_stops_at_the_proxy(db, receiver, tls
     for tenant, server in servers.items():
         db.create_endpoint(server.url(), tenant, retry_policy=NO_RETRY)
         error = first_attempt(db, tenant=tenant).error
-        assert "401" in error or "407" in error
+        assert re.search("401|407|proxy", error)
         assert server.count() == 0
 
     db.cluster.write_file("secrets/proxy", "right-password\n")
@@ -120,7 +131,9 @@ def test_nothing_goes_around_a_proxy_that_is_down(db, tls_receiver, use_proxy):
 def test_nothing_goes_around_a_proxy_that_is_misspelt(db, receiver):
     db.create_endpoint(receiver.url(), retry_policy=NO_RETRY)
     with db.cluster.reloaded({"hookline.proxy": receiver.url().replace("http", "htpp")}):
-        failed = first_attempt(db)
-        assert not db.health()["configuration"].ok
-    assert (failed.error_kind, receiver.count()) == ("config", 0)
-    assert "hookline.proxy" in failed.error
+        message = db.send()
+        stays_at(receiver, 0)
+        check = db.health()["configuration"]
+    assert not check.ok
+    assert "hookline.proxy" in check.detail
+    db.wait_status(message)

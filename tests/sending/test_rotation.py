@@ -56,11 +56,11 @@ def test_without_overlap_a_pending_retry_has_only_the_new_secret(db, receiver):
     assert (retry.verifies(endpoint.secret), retry.verifies(new)) == (False, True)
 
 
-def test_at_most_five_earlier_secrets_are_kept(db, receiver):
+def test_at_most_five_secrets_are_kept(db, receiver):
     endpoint = db.create_endpoint(receiver.url())
     secrets = [endpoint.secret] + [db.call("rotate_secret", endpoint.id) for _ in range(7)]
     request = deliver(db, receiver)
-    assert [request.verifies(secret) for secret in secrets] == [False] * 2 + [True] * 6
+    assert [request.verifies(secret) for secret in secrets] == [False] * 3 + [True] * 5
 
 
 def test_an_ed25519_rotation_shows_only_public_keys(db, receiver):
