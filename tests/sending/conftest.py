@@ -34,7 +34,7 @@ def tenants_of_worker(cluster: Cluster) -> Callable[..., list[str]]:
     """Gives so many names of tenants that worker 0 or 1 serves, as found by trying them."""
     with fresh_database(cluster) as db, Receiver() as receiver:
         db.wait_workers(2)
-        for tenant in (f"tenant_{number:02}" for number in range(64)):
+        for tenant in (f"tenant-{number:02}" for number in range(64)):
             db.create_endpoint(receiver.url(), tenant)
             db.send(tenant=tenant)
         db.wait_attempts(64)

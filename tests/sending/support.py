@@ -51,7 +51,7 @@ def first_attempt(db: Database, **options: Any) -> Any:
 def deliver(db: Database, receiver: Receiver, **options: Any) -> Request:
     """Sends a message that must succeed at once, and returns its request."""
     attempt = first_attempt(db, **options)
-    assert attempt.error is None
+    assert attempt.error is None, attempt.error
     return [request for request in receiver.requests() if request.headers.get("webhook-id") == attempt.message_id][-1]
 
 

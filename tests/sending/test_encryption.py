@@ -131,6 +131,18 @@ def test_after_a_reseal_the_old_key_can_go(db, receiver, use_keys, old, new):
     assert db.health()["keys"].ok
 
 
+def test_the_key_of_an_expired_secret_is_not_needed(db, receiver, use_keys, old, new):
+    use_keys(old)
+    endpoint = db.create_endpoint(receiver.url())
+    use_keys(new, old)
+    secret = db.call("rotate_secret", endpoint.id, "500ms")
+    deliver(db, receiver)
+    db.wait("SELECT previous = '[]' FROM hookline.endpoint_secret(%s)", [endpoint.id])
+    use_keys(new)
+    assert db.health()["keys"].ok
+    assert deliver(db, receiver).verifies(secret)
+
+
 def test_a_missing_key_fails_attempts_until_it_returns(db, receiver, use_keys, old, new):
     db.configure(circuit_failures=0)
     use_keys(old)

@@ -104,6 +104,14 @@ def test_line_breaks_and_control_characters_in_headers(assert_refused, character
     assert_refused("legacy_signature", {"header": "X-Sig", "prefix": text}, "invalid_option", "legacy_signature.prefix")
 
 
+def test_text_that_no_header_can_carry(assert_refused):
+    # Pasting often brings a no-break space along.
+    text = "hush\N{NO-BREAK SPACE}hush"
+    assert_refused("auth", {"type": "bearer", "token": text}, "invalid_option", "auth.token", "ASCII")
+    assert_refused("auth", {"type": "header", "name": "X-Key", "value": text}, "invalid_option", "auth.value", "ASCII")
+    assert_refused("headers", {"X-Key": text}, "invalid_header", "headers.X-Key", "ASCII")
+
+
 def test_nul_in_a_header_is_refused_by_jsonb_itself(module_db):
     for headers in [{"X-Key": "a\0b"}, {"X-\0Key": "a"}]:
         with pytest.raises(psycopg.errors.UntranslatableCharacter):

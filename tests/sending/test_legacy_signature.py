@@ -49,6 +49,13 @@ def test_a_header_in_the_style_of_stripe(db, receiver):
     assert request.headers["x-sig"] == f"t={timestamp},v1=" + digest(f"{timestamp}.".encode() + request.body).hex()
 
 
+def test_having_room_for_one_signature_it_takes_a_rotated_secret_at_once(db, receiver):
+    endpoint = db.create_endpoint(receiver.url(), secret=SECRET, legacy_signature={"header": "X-Sig"})
+    db.call("rotate_secret", endpoint.id, secret="a newer shared secret")
+    request = deliver(db, receiver)
+    assert request.headers["x-sig"] == digest(request.body, secret="a newer shared secret").hex()
+
+
 def test_it_can_be_removed_once_the_receiver_has_moved(db, receiver):
     endpoint = db.create_endpoint(receiver.url(), id="hook-1234", secret=SECRET, legacy_signature={"header": "X-Sig"})
     assert "x-sig" in deliver(db, receiver).headers
