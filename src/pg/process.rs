@@ -31,10 +31,12 @@ impl Latch {
     }
 }
 
-/// pgrx's wrapper saves and restores error state, which a signal handler must not touch.
 mod raw {
     unsafe extern "C" {
+        /// pgrx's wrapper saves and restores error state, which a signal handler must not touch.
         pub fn SetLatch(latch: *mut pgrx::pg_sys::Latch);
+        /// Not every version's binding says that it does not return.
+        pub fn proc_exit(code: std::ffi::c_int) -> !;
     }
 }
 
@@ -130,7 +132,7 @@ pub fn at_exit(hook: fn()) {
 /// The postmaster restarts a permanent worker only if it exits with 1.
 pub fn exit_to_be_restarted() -> ! {
     // SAFETY: this is the ordinary way out of a backend.
-    unsafe { pg_sys::proc_exit(1) }
+    unsafe { raw::proc_exit(1) }
 }
 
 pub fn is_preloading() -> bool {
