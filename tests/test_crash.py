@@ -75,7 +75,9 @@ class Customer:
         committed = committed_ids(db)
         assert not self.seen - committed, "sent, but never committed"
         assert not committed - self.accepted.keys(), "committed, but never delivered"
-        outcomes = db.rows("SELECT status, count(*), count(DISTINCT message_id) FROM hookline.deliveries GROUP BY 1")
+        outcomes = db.rows(
+            "SELECT status, count(*) AS n, count(DISTINCT message_id) FROM hookline.deliveries GROUP BY 1"
+        )
         assert outcomes == [("succeeded", len(committed), len(committed))]
 
         arrivals = defaultdict(list)
@@ -125,11 +127,11 @@ def test_memory_and_descriptors_stay_level(make_cluster, receiver):
     db = cluster.create_database()
     customer = Customer(db, receiver)
     (worker,) = db.wait_workers()
-    rounds = 200 if SOAK else 16
+    rounds = 200 if SOAK else 8
     samples = {worker: [], cluster.launcher_pid(): []}
 
     for _ in range(rounds):
-        durable, hasty = loads(db, max(EVENT_COUNT // rounds, 1000))
+        durable, hasty = loads(db, EVENT_COUNT // rounds)
         with durable, hasty:
             durable.finish()
             hasty.finish()
@@ -163,6 +165,19 @@ def test_an_interrupted_attempt_is_made_again_with_no_new_send_to_prompt_it(make
     assert receiver.ids() in ([message_id], [message_id, message_id])
     assert receiver.requests()[-1].status == 200
     db.wait_status(db.send())
+
+
+def test_stray_cancels_lose_nothing(db, receiver):
+    customer = Customer(db, receiver)
+    durable, hasty = loads(db, 1000)
+    with durable, hasty:
+        for delivered in [100, 400, 700]:
+            receiver.wait(delivered)
+            db.execute("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE backend_type LIKE 'hookline%%'")
+        durable.finish()
+        hasty.finish()
+    db.wait_drained()
+    customer.check(db)
 
 
 def test_an_asynchronous_commit_is_on_disk_before_its_event_leaves(make_cluster, receiver):

@@ -141,7 +141,7 @@ def test_a_send_that_fails_leaves_the_caller_with_no_more_rights(db, owner):
     assert owner.value("SELECT name FROM afterwards") == owner.user
 
 
-AWKWARD_SETTINGS = {
+OBSTRUCTIVE_SETTINGS = {
     "default_transaction_read_only": "on",
     "default_transaction_isolation": "serializable",
     "default_transaction_deferrable": "on",
@@ -149,6 +149,8 @@ AWKWARD_SETTINGS = {
     "lock_timeout": "1",
     "idle_in_transaction_session_timeout": "1",
     "exit_on_error": "on",
+}
+UNUSUAL_SETTINGS = {
     "DateStyle": "SQL, DMY",
     "IntervalStyle": "sql_standard",
     "TimeZone": "Asia/Kathmandu",
@@ -166,7 +168,7 @@ AWKWARD_SETTINGS = {
 
 def test_per_database_settings_do_not_derail_the_worker(db, owner, receiver):
     owner.execute("DO $$ BEGIN END $$")  # Loads PL/pgSQL, so that its settings exist.
-    for name, value in (AWKWARD_SETTINGS | {"role": owner.user}).items():
+    for name, value in (OBSTRUCTIVE_SETTINGS | UNUSUAL_SETTINGS | {"role": owner.user}).items():
         owner.execute(f"ALTER DATABASE {db.name} SET {name} = '{value}'")
     restart_worker(db)
     mark = db.cluster.log_mark()
@@ -178,6 +180,14 @@ def test_per_database_settings_do_not_derail_the_worker(db, owner, receiver):
     assert db.value(
         "SELECT max(duration) < '10s' AND min(started_at) > now() - '1 min'::interval FROM hookline.attempts"
     )
+
+
+def test_a_callers_settings_do_not_derail_the_api(db, owner, receiver):
+    owner.execute("DO $$ BEGIN END $$")
+    for name, value in UNUSUAL_SETTINGS.items():
+        owner.execute(f"SET {name} = '{value}'")
+
+    use_everything(owner, db, receiver)
 
 
 @pytest.mark.parametrize("scope", ["SET", "ALTER DATABASE {db} SET", "ALTER ROLE CURRENT_USER SET", "ALTER SYSTEM SET"])

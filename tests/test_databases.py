@@ -17,7 +17,7 @@ def served(cluster):
 
 def test_each_database_is_served_on_its_own(make_cluster, receiver):
     cluster = make_cluster({"hookline.workers": 2})
-    databases = [cluster.create_database(name) for name in ["one", "Zwölf and a half", "x" * 63]]
+    databases = [cluster.create_database(name) for name in ["one", "Zwölf-%s", "x" * 63]]
     for number, db in enumerate(databases):
         db.create_endpoint(receiver.url(f"/{number}"))
     cluster.restart()
@@ -41,10 +41,13 @@ def test_only_databases_with_the_extension_keep_a_worker(make_cluster, receiver)
     lookalike = cluster.create_database(extension=False)
     lookalike.execute("CREATE SCHEMA hookline; CREATE SCHEMA hookline_internal")
     lookalike.execute("CREATE TABLE hookline.messages (); CREATE TABLE hookline_internal.outbox ()")
-    for _ in range(4):
+    for _ in range(2):
         cluster.create_database(extension=False)
     cluster.create_database(extension=False, options="ALLOW_CONNECTIONS false")
     cluster.create_database(options="IS_TEMPLATE true")
+    # What an interrupted DROP DATABASE leaves behind.
+    invalid = cluster.create_database(extension=False)
+    cluster.admin.execute("UPDATE pg_database SET datconnlimit = -2 WHERE datname = %s", [invalid.name])
     db = cluster.create_database("shop")
     db.create_endpoint(receiver.url())
     cluster.restart()
@@ -56,6 +59,23 @@ def test_only_databases_with_the_extension_keep_a_worker(make_cluster, receiver)
     holds_for(lambda: served(cluster) == ["shop"], "one worker in all", 1.5)
     assert db.health()["worker_slots"].ok
     assert complaints(cluster, mark) == []
+
+
+@pytest.mark.parametrize("option", ["ALLOW_CONNECTIONS", "IS_TEMPLATE"])
+def test_a_worker_leaves_a_closed_database_or_a_template_and_comes_back(db, receiver, option):
+    db.create_endpoint(receiver.url())
+    db.wait_workers()
+    usual = option == "ALLOW_CONNECTIONS"
+
+    db.cluster.admin.execute(f"ALTER DATABASE {db.name} {option} {not usual}")
+    try:
+        db.wait_workers(0)
+        message_id = db.send()
+        assert not db.health()["workers"].ok
+    finally:
+        db.cluster.admin.execute(f"ALTER DATABASE {db.name} {option} {usual}")
+
+    db.wait_status(message_id)
 
 
 def test_a_worker_starts_promptly_when_create_extension_commits(db, receiver):

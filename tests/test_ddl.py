@@ -1,14 +1,17 @@
 """Workers make way for commands on their database and on the extension."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
-from tests.harness import wait_for
+from tests.harness import Reply, wait_for
 from tests.harness.load import Load, committed_ids
 from tests.harness.stalls import Stall
 from tests.harness.watching import complaints, has_exited, within
 
-ROUNDS = 50
+# Fifty rounds in all. Most of a round is spent waiting, so databases go through theirs side by side.
+LANES, ROUNDS = 5, 10
 
 
 @pytest.fixture
@@ -110,39 +113,52 @@ def test_a_reinstall_in_one_transaction_leaves_nothing_of_the_old_install(db, st
     assert receiver.ids("/new") == [attempt.message_id for attempt in db.attempts()] == [message_id]
 
 
-def assert_quiet(cluster, mark):
-    assert "deadlock" not in cluster.log(mark)
-    assert complaints(cluster, mark) == []
+def in_lanes(cluster, lane):
+    with ThreadPoolExecutor(LANES) as pool:
+        list(pool.map(lane, [f"lane_{number}" for number in range(LANES)]))
+    assert "deadlock" not in cluster.log()
+    assert complaints(cluster) == []
 
 
-def test_rounds_of_drop_and_create_extension_under_load(db, receiver):
-    mark = db.cluster.log_mark()
-    with Load(db, pause=0.005) as load:
+def test_rounds_of_drop_and_create_extension_under_load(make_cluster, receiver):
+    cluster = make_cluster()
+
+    def lane(name):
+        db = cluster.create_database(name)
+        with Load(db, batch=5) as load:
+            for number in range(ROUNDS):
+                db.create_endpoint(receiver.url(f"/{name}/{number}"))
+                receiver.wait(5, f"/{name}/{number}")
+                with within(3):
+                    db.execute("DROP EXTENSION hookline")
+                db.execute("CREATE EXTENSION hookline")
+        # A send that meets the drop is told that the extension is gone, and nothing stranger.
+        gone = {"3F000", "42704", "42883", "42P01"}
+        assert [error for error in load.errors if error.sqlstate not in gone] == []
+
+    in_lanes(cluster, lane)
+
+
+def test_rounds_of_drop_and_create_database_under_load(make_cluster, receiver):
+    cluster = make_cluster({"max_worker_processes": 16})
+    steady = cluster.create_database()
+    steady.create_endpoint(receiver.url("/steady"))
+
+    def lane(name):
+        admin, db = cluster.admin.session(), cluster.database(name)
         for number in range(ROUNDS):
-            db.create_endpoint(receiver.url(f"/{number}"))
-            receiver.wait(5, f"/{number}")
-            with within(3):
-                db.execute("DROP EXTENSION hookline")
+            admin.execute(f"CREATE DATABASE {name}")
             db.execute("CREATE EXTENSION hookline")
+            db.create_endpoint(receiver.script(f"/{name}/{number}", Reply(delay=0.05)), max_in_flight=4)
+            db.send_many(200)
+            receiver.wait(1, f"/{name}/{number}")
+            db.close()
+            with within(3):
+                admin.execute(f"DROP DATABASE {name}")
 
-    assert_quiet(db.cluster, mark)
-    # A send that meets the drop is told that the extension is gone, and nothing stranger.
-    assert {error.sqlstate for error in load.errors} <= {"3F000", "42883", "42P01"}, set(map(str, load.errors))
+    with Load(steady, pause=0.1) as load:
+        in_lanes(cluster, lane)
 
-
-def test_rounds_of_drop_and_create_database_under_load(db, other, receiver):
-    cluster = db.cluster
-    mark = cluster.log_mark()
-    db.create_endpoint(receiver.url("/steady"))
-    with Load(db, pause=0.05) as load:
-        for number in range(ROUNDS):
-            passing = cluster.create_database(other)
-            passing.create_endpoint(receiver.url(f"/{number}"))
-            passing.send_many(200)
-            receiver.wait(1, f"/{number}")
-            run_promptly(passing, f"DROP DATABASE {other}")
-
-    db.wait_drained()
-    assert_quiet(cluster, mark)
+    steady.wait_drained()
     assert load.errors == []
-    assert sorted(receiver.ids("/steady")) == sorted(committed_ids(db))
+    assert sorted(receiver.ids("/steady")) == sorted(committed_ids(steady))

@@ -1,28 +1,20 @@
 """A worker lives within its descriptor limit, and blames no endpoint for it."""
 
-import pytest
-
 from tests.harness import Reply
 
 HOSTS = 5000
 
 
-@pytest.mark.parametrize(
-    ("concurrency", "host"),
-    [
-        pytest.param(512, "format('127.1.%%s.%%s', n / 250, n %% 250 + 1)", id="addresses"),
-        pytest.param(4096, "format('host%%s.test', n)", id="names-and-more-concurrency-than-descriptors"),
-    ],
-)
-def test_thousands_of_hosts_give_no_false_failure(make_cluster, make_receiver, concurrency, host):
+def test_thousands_of_hosts_give_no_false_failure(make_cluster, make_receiver):
     receiver = make_receiver(all_loopback=True)
     receiver.script("/", Reply(delay=0.2))
-    cluster = make_cluster({"hookline.concurrency": concurrency}, rlimits={"nofile": 1024})
+    cluster = make_cluster({"hookline.concurrency": 4096}, rlimits={"nofile": 1024})
     db = cluster.create_database()
+    # Half are names, as a look-up needs descriptors too.
+    hosts = [f"host{n}.test" if n % 2 else f"127.1.{n // 250}.{n % 250 + 1}" for n in range(HOSTS)]
     db.execute(
-        f"SELECT hookline.create_endpoint(n / 100, format('http://%%s:%%s/', {host}, %s::int))"
-        " FROM generate_series(0, %s::bigint - 1) n",
-        [receiver.port, HOSTS],
+        "SELECT hookline.create_endpoint(n / 100, url) FROM unnest(%s::text[]) WITH ORDINALITY urls (url, n)",
+        [[receiver.url(host=host) for host in hosts]],
     )
     workers = db.wait_workers()
 

@@ -73,7 +73,7 @@ def block_work_in_every_way(db, receiver):
 
 
 def test_blocked_work_uses_no_cpu_wal_or_transaction_ids(make_cluster, receiver):
-    cluster = make_cluster(QUIET_SERVER)
+    cluster = make_cluster(QUIET_SERVER | {"max_prepared_transactions": 1})
     paused = cluster.create_database()
     paused.create_endpoint(receiver.url())
     paused.call("pause")
@@ -81,6 +81,11 @@ def test_blocked_work_uses_no_cpu_wal_or_transaction_ids(make_cluster, receiver)
     paused.close()
     copy = cluster.create_database(extension=False, options=f"TEMPLATE {paused.name}")
     blocked = cluster.create_database()
+    # The worker must keep looking for this send, which could commit at any time.
+    uncommitted = blocked.session()
+    blocked.send(tenant="nobody")
+    uncommitted.execute("BEGIN")
+    uncommitted.send(tenant="paused")
     block_work_in_every_way(blocked, receiver)
 
     assert_costs_nothing(cluster, [paused, copy, blocked], receiver)

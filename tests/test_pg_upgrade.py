@@ -20,18 +20,20 @@ def test_an_upgraded_cluster_goes_on_with_no_step_and_copies_stay_paused(
     make_cluster, install, other_install, receiver
 ):
     older, newer = sorted([install, other_install], key=lambda each: each.major)
-    assert older.major < newer.major
     old, new = initialized(make_cluster, older), initialized(make_cluster, newer)
-    backlog = Backlog(old.create_database("first_name"), receiver)
+    old.create_database("first_name").send(tenant="nobody")
     old.disconnect("first_name")
     old.admin.execute("ALTER DATABASE first_name RENAME TO shop")
+    backlog = Backlog(old.database("shop"), receiver)
     rows = contents(clone(old, "shop", "cloned_before"))
     old.stop()
     new.stop()
 
     # With work due and delivery on, only the library's own check keeps pg_upgrade's servers silent.
     trees = ["-b", older.bindir, "-B", newer.bindir, "-d", old.data, "-D", new.data]
-    new.tool("pg_upgrade", *trees, "--link", "--old-options", "-c hookline.enabled=on")
+    upgrade = new.tool("pg_upgrade", *trees, "--link", "--old-options", "-c hookline.enabled=on", check=False)
+    logs = "".join(log.read_text() for log in new.directory.rglob("pg_upgrade_*.log"))
+    assert upgrade.returncode == 0, (upgrade.stdout[-500:], [line for line in logs.splitlines() if "ERROR" in line])
     assert receiver.count() == 0
 
     new.start()

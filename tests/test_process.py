@@ -1,12 +1,13 @@
 """A server that does not preload the library, and process(), which delivers for it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta, timezone
 
 import psycopg
 import pytest
 
 from tests.conftest import fresh_database, loopback_cluster
-from tests.harness import Hang, Reply, wait_for
+from tests.harness import Hang, Reply, holds_for, wait_for
 from tests.harness.copies import warnings_of
 from tests.harness.watching import within
 
@@ -43,7 +44,7 @@ def test_send_stores_and_process_delivers(bare, receiver):
     secret = bare.create_endpoint(receiver.url("/up")).secret
     bare.create_endpoint(receiver.script("/down", 500), event_types=["order.failed"])
     message_ids = [*bare.send_many(3), bare.send(event_type="order.failed")]
-    bare.send(deliver_at="2999-01-01")
+    bare.send(deliver_at=datetime.now(timezone.utc) + timedelta(days=1))
     assert bare.value("SELECT undispatched FROM hookline.queue") == 4
     assert receiver.count() == 0
 
@@ -104,29 +105,34 @@ def test_it_delivers_where_the_library_is_preloaded_with_no_workers(db, receiver
         assert db.call("process") == (1, 1, 1, 0)
 
 
-def test_max_time_ends_it_and_loses_nothing(bare, receiver):
-    bare.create_endpoint(receiver.script("/", Hang(), 200))
-    message_id = bare.send()
+def run_out_of_time(db):
+    assert db.call("process", "500ms").attempted == 0
+
+
+def get_cancelled(db):
+    db.execute("SET statement_timeout = '500ms'")
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        db.call("process")
+
+
+@pytest.mark.parametrize("cut_short", [run_out_of_time, get_cancelled])
+def test_a_call_that_is_cut_short_starts_no_more_but_records_what_is_under_way(bare, receiver, cut_short):
+    """Or an endpoint that is slower than max_time would get the same event from every call."""
+    hang = Hang()
+    bare.create_endpoint(receiver.script("/", hang))
+    under_way = bare.send()
 
     with within(3):
-        assert bare.call("process", "500ms").succeeded == 0
+        cut_short(bare.session())
 
-    assert receiver.count() == 1
-    assert bare.call("process").succeeded == 1
-    bare.wait_status(message_id)
-
-
-def test_a_cancel_ends_it_and_its_worker(bare, receiver):
-    bare.create_endpoint(receiver.script("/", Hang()))
+    receiver.wait()
     bare.send()
-    caller = bare.session()
-    caller.execute("SET statement_timeout = '1s'")
-
-    with within(3), pytest.raises(psycopg.errors.QueryCanceled):
-        caller.call("process")
-
-    assert receiver.count() == 1
-    wait_for(lambda: not bare.worker_pids() and not receiver.active(), "the worker to leave", 3)
+    holds_for(lambda: receiver.active() == 1, "the request under way")
+    hang.release()
+    bare.wait_status(under_way)
+    wait_for(lambda: not bare.worker_pids(), "the worker to leave", 3)
+    assert receiver.ids() == [under_way]
+    assert bare.call("process") == (1, 1, 1, 0)
 
 
 def test_it_refuses_a_transaction_that_has_written(bare):

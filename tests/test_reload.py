@@ -98,10 +98,12 @@ def test_a_reload_disturbs_no_request_in_flight(db, receiver):
     assert db.wait_workers() == workers
 
 
-def test_a_bad_value_is_refused_and_the_old_one_stays(db, receiver):
+def test_a_guard_that_cannot_be_read_holds_all_delivery_until_it_is_corrected(db, receiver):
     db.create_endpoint(receiver.url())
-    with db.cluster.reloaded({"hookline.deny_cidrs": "127.0.0.0/8"}):
-        mark = db.cluster.log_mark()
-        db.cluster.reload({"hookline.deny_cidrs": "not a range"})
-        assert "hookline.deny_cidrs" in db.cluster.log(mark)
-        assert db.wait_attempts(1, db.send())[0].error_kind == "blocked"
+    with db.cluster.reloaded({"hookline.deny_cidrs": "not a range"}):
+        db.wait("SELECT state = 'failing' FROM hookline.workers")
+        message_id = db.send()
+        assert "hookline.deny_cidrs" in db.health()["configuration"].detail
+        holds_for(lambda: receiver.count() == 0, "the silence")
+
+    assert db.wait_status(message_id)[0].attempts == 1

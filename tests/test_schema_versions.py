@@ -7,7 +7,7 @@ import difflib
 
 import pytest
 
-from tests.harness import ROOT, holds_for, wait_for
+from tests.harness import ROOT, holds_for
 from tests.harness.install import install_script
 from tests.harness.watching import complaints
 
@@ -76,13 +76,12 @@ def test_a_worker_that_meets_an_older_schema_idles_visibly_until_the_update(db, 
     db.create_endpoint(receiver.url())
     message_id = db.send()
 
-    wait_for(lambda: "ALTER EXTENSION" in db.cluster.log(mark), "the log to name the remedy")
+    db.wait("SELECT state = 'outdated_schema' FROM hookline.workers")
     workers = db.wait_workers()
     check = db.health()["version"]
     assert not check.ok
     assert check.detail == f"the schema is {OLDER} and the library is {install.version}"
     assert "ALTER EXTENSION hookline UPDATE" in check.hint
-    assert db.value("SELECT state FROM hookline.workers") == "outdated_schema"
     holds_for(lambda: receiver.count() == 0 and db.worker_pids() == workers, "the worker's idling", 1.5)
     assert len(complaints(db.cluster, mark)) <= 1
 

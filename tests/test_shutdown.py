@@ -35,7 +35,7 @@ def test_a_missing_synchronous_standby_holds_up_neither_results_nor_shutdown(mak
 
     def commits_wait():
         probe = db.connect()
-        probe.pgconn.send_query(b"CREATE TEMP TABLE probe ()")
+        probe.pgconn.send_query(b"SELECT txid_current(), pg_logical_emit_message(true, 'probe', '')")
         query = "SELECT wait_event FROM pg_stat_activity WHERE pid = %s AND wait_event IN ('SyncRep', 'ClientRead')"
         return db.wait(f"{query} AND query <> ''", [probe.info.backend_pid]) == "SyncRep"
 

@@ -1,5 +1,6 @@
 """Data in every state that a copy of a database must keep, and checks on such a copy."""
 
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from .database import Database
@@ -61,7 +62,7 @@ class Backlog:
         db.wait_status(db.send(tenant="gone"), "dead")
         self._ordered = [db.send(tenant="flaky", ordering_key="key") for _ in range(3)]
         db.wait_attempts(1, self._ordered[0])
-        db.send(deliver_at="2999-01-01")
+        db.send(deliver_at=datetime.now(timezone.utc) + timedelta(days=1))
         db.wait("SELECT NOT EXISTS (SELECT FROM hookline_internal.outbox)")
 
         db.cluster.reload({"hookline.enabled": False})

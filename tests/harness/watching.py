@@ -10,11 +10,13 @@ import psutil
 
 from .cluster import Cluster
 
-_COMPLAINT = re.compile(r"\] hookline (worker|launcher) .*(WARNING|ERROR|FATAL):|\"hookline .* exited with exit code")
+_COMPLAINT = re.compile(
+    r"\] hookline (worker|launcher) .*(LOG|WARNING|ERROR|FATAL):|\"hookline .* exited with exit code"
+)
 
 
 def complaints(cluster: Cluster, since: int = 0) -> list[str]:
-    """Log lines in which a worker or the launcher warns, fails or exits with an error."""
+    """What workers and the launcher logged, and their exits with an error. When all is well they are silent."""
     return [line for line in cluster.log(since).splitlines() if _COMPLAINT.search(line)]
 
 
