@@ -36,7 +36,7 @@ def wait_endpoint(db: Database, endpoint_id: str, condition: str) -> Any:
 
 
 def wait_fanned_out(db: Database, timeout: float = 20) -> None:
-    db.wait("SELECT NOT EXISTS (SELECT FROM hookline.tenants WHERE undispatched > 0)", timeout=timeout)
+    db.wait("SELECT NOT EXISTS (SELECT FROM hookline_internal.outbox)", timeout=timeout)
 
 
 def stays_at(receiver: Receiver, count: int, path: str | None = None, seconds: float = 0.3) -> None:

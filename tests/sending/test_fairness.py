@@ -89,8 +89,8 @@ def test_a_million_deliveries_held_by_open_circuits_slow_nobody(db, receiver, te
         db.create_endpoint(receiver.script("/broken", 500), broken, retry_policy=RETRY_LATE)
     db.send(tenant=broken)
     db.wait("SELECT count(*) = 50 FROM hookline.endpoints WHERE circuit_state = 'open'")
-    last = db.send_many(20_000, broken)[-1]
-    db.wait("SELECT count(*) = 50 FROM hookline.deliveries WHERE message_id = %s", [last], timeout=300)
+    db.send_many(20_000, broken)
+    wait_fanned_out(db, timeout=300)
     assert db.value("SELECT held FROM hookline.queue") == 1_000_000
 
     assert_workers_rest(db)

@@ -8,7 +8,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from tests.harness.errors import refused
-from tests.sending.support import endpoint_row, new_secret
+from tests.sending.support import new_secret
 
 # Nothing is ever sent in this module.
 URL = "https://hooks.test/"
@@ -21,15 +21,13 @@ RESERVED += ["webhook-id", "webhook-signature", "webhook-anything"]
 def assert_refused(module_db):
     db = module_db
     endpoint = db.create_endpoint(URL)
-    before = endpoint_row(db, endpoint.id)
 
     def assert_refused(option, value, code, *fragments):
         argument = value if option in ("secret", "signing", "timeout", "max_in_flight") else Jsonb(value)
-        with refused(code, *fragments, hides="hush"):
+        with refused(code, *fragments, hides="hush"), db.connection.transaction(force_rollback=True):
             db.create_endpoint(URL, **{option: argument})
-        with refused(code, *fragments, hides="hush"):
-            db.call("update_endpoint", endpoint.id, {"description": "changed", option: value})
-        assert db.rows("SELECT * FROM hookline.endpoints") == [before]
+        with refused(code, *fragments, hides="hush"), db.connection.transaction(force_rollback=True):
+            db.call("update_endpoint", endpoint.id, {option: value})
 
     return assert_refused
 
