@@ -198,6 +198,12 @@ pub fn report_absent() {
     locked(|launcher, _| launcher.absent.add(&[catalog::database()]));
 }
 
+/// The extension may have been created again, so this has the launcher look afresh, without its restart delay.
+pub fn report_dropped() {
+    report_absent();
+    locked(|launcher, _| launcher.wanted_overflowed |= !launcher.wanted.add(&[catalog::database()]));
+}
+
 /// What the launcher has been told since it last looked.
 #[derive(Default)]
 pub struct News {

@@ -47,6 +47,14 @@ impl Credential {
         }
     }
 
+    /// For one that goes into a header as it is.
+    fn read_header_value(node: &Node) -> Result<Self> {
+        match Self::read_line(node, false)? {
+            Self::Given(text) if !text.is_ascii() => Err(node.expected("one line of ASCII text")),
+            credential => Ok(credential),
+        }
+    }
+
     pub fn is_file(&self) -> bool {
         matches!(self, Self::File(_))
     }
@@ -72,7 +80,13 @@ impl Auth {
         match node.require("type")?.choice(&["bearer", "basic", "header", "oauth2"].map(|name| (name, name)))? {
             "bearer" => {
                 node.only_keys(&["type", "token"])?;
-                Ok(Self::Bearer(line("token")?))
+                Ok(Self::Bearer(match Credential::read_header_value(&node.require("token")?)? {
+                    // People paste the whole header value.
+                    Credential::Given(token) => {
+                        Credential::Given(token.strip_prefix("Bearer ").unwrap_or(&token).into())
+                    }
+                    file => file,
+                }))
             }
             "basic" => {
                 node.only_keys(&["type", "username", "password"])?;
@@ -89,7 +103,7 @@ impl Auth {
                     .choice(&[("authorization", ())])
                     .map(|()| AUTHORIZATION)
                     .or_else(|_| headers::read_name(&name))?;
-                Ok(Self::Header { name, value: line("value")? })
+                Ok(Self::Header { name, value: Credential::read_header_value(&node.require("value")?)? })
             }
             _ => {
                 node.only_keys(&["type", "token_url", "client_id", "client_secret", "scope"])?;

@@ -95,7 +95,10 @@ impl Filter {
     fn read_rule(node: &Node) -> Result<Self> {
         let path_node = node.require("path")?;
         let path = path_node.text(MAX_PATH_LENGTH)?.trim();
-        if path.split('.').any(str::is_empty) {
+        // JSONPath and JSON Pointer would be taken for keys, and silently never match.
+        let is_other_syntax =
+            path.starts_with("$.") || path.starts_with('/') || path.contains("].") || path.ends_with("[0]");
+        if is_other_syntax || path.split('.').any(str::is_empty) {
             return Err(path_node.expected("a dotted path, such as data.items.0.sku"));
         }
         let op = node.require("op")?.choice(OPS)?;

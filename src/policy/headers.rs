@@ -22,10 +22,7 @@ fn check_name(name: &str, node: &Node) -> Result<HeaderName> {
         )
     })?;
     if RESERVED.contains(&name.as_str()) || name.as_str().starts_with("webhook-") {
-        return Err(node.fault(
-            "is a header that Hookline sets itself",
-            "Use another name; credentials go in auth.",
-        ));
+        return Err(node.fault("is a header that Hookline sets itself", "Use another name; credentials go in auth."));
     }
     Ok(name)
 }
@@ -48,7 +45,7 @@ pub fn read_headers(node: &Node) -> Result<HeaderMap> {
             _ => entry.text(MAX_VALUE_LENGTH)?,
         };
         let mut value = HeaderValue::try_from(text.trim_matches(' '))
-            .map_err(|_| entry.expected("one line without control characters"))?;
+            .map_err(|_| entry.expected("one line of ASCII text without control characters"))?;
         value.set_sensitive(true);
         if headers.insert(name, value).is_some() {
             return Err(entry.fault("is given twice", "Header names ignore letter case; keep one of them."));

@@ -69,8 +69,8 @@ impl LegacySignature {
             false => headers::read_name(node).map(Some),
         };
         let prefix = |node: &Node| match read_template(node)? {
-            parts if parts.contains(&Part::Body) || node.text(200)?.contains(char::is_control) => {
-                Err(node.expected("one line of text without {body}"))
+            parts if parts.contains(&Part::Body) || node.text(200)?.contains(|letter| !matches!(letter, ' '..='~')) => {
+                Err(node.expected("one line of ASCII text without {body}"))
             }
             parts => Ok(parts),
         };

@@ -19,7 +19,6 @@ use crate::policy::auth::Auth;
 use crate::policy::retry::read_retry_after;
 use crate::policy::time::{Time, describe};
 
-#[expect(clippy::declare_interior_mutable_const, reason = "each use should be a fresh value")]
 pub const AGENT: HeaderValue = HeaderValue::from_static(concat!("Hookline/", env!("CARGO_PKG_VERSION")));
 
 pub struct Request {

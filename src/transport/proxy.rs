@@ -57,7 +57,9 @@ impl CheckedTunnel {
         let destination = format!("https://{address}").parse().map_err(|error| Kind::Config.because(error))?;
         self.tunnel.call(destination).await.map_err(|error| {
             let failure = Failure::of_exchange(&error);
-            failure.kind.because(format_args!("at the proxy, {failure}"))
+            failure.kind.because(format_args!(
+                "the proxy opened no tunnel to {address} (check its rules and hookline.proxy_auth): {failure}"
+            ))
         })
     }
 }

@@ -41,7 +41,7 @@ pub struct Opened {
     scheme: Scheme,
     legacy_signature: Option<LegacySignature>,
     /// The current one first, and then each earlier one with the end of its overlap.
-    secrets: Vec<(Secret, Option<Time>)>,
+    secrets: Vec<(Result<Secret, Failure>, Option<Time>)>,
 }
 
 fn unusable(error: impl std::fmt::Display) -> Failure {
@@ -79,13 +79,12 @@ impl Target {
     }
 
     fn open_with(&self, keys: &Keyring) -> Result<Opened, Failure> {
-        let open_secret = |(stored, expires_at): (&String, _)| {
+        let open_secret = |stored: &String| {
             let text = keys.open(stored).map_err(unusable)?;
-            let secret = match Credential::parse(&text).filter(Credential::is_file) {
-                Some(file) => Secret::File(file),
-                None => Secret::Key(Key::read_for(self.scheme, &text).map_err(unusable)?),
-            };
-            Ok((secret, expires_at))
+            match Credential::parse(&text).filter(Credential::is_file) {
+                Some(file) => Ok(Secret::File(file)),
+                None => Key::read_for(self.scheme, &text).map(Secret::Key).map_err(unusable),
+            }
         };
         let previous =
             self.sealed.previous_secrets.iter().map(|previous| (&previous.secret, Some(previous.expires_at)));
@@ -95,8 +94,8 @@ impl Target {
             secrets: [(&self.sealed.secret, None)]
                 .into_iter()
                 .chain(previous)
-                .map(open_secret)
-                .collect::<Result<_, _>>()?,
+                .map(|(stored, end)| (open_secret(stored), end))
+                .collect(),
             headers: open_json(keys, "headers", &self.sealed.headers, read_headers)?.unwrap_or_default(),
             auth: open_json(keys, "auth", &self.sealed.auth, Auth::read)?,
             tls: open_json(keys, "tls", &self.sealed.tls, Tls::read)?.unwrap_or_default(),
@@ -120,7 +119,8 @@ impl Opened {
         let timestamp = now.unix_seconds().to_string();
         let mut signatures = Vec::new();
         for (secret, expires_at) in self.secrets.iter().filter(|(_, expires_at)| expires_at.is_none_or(|at| at > now)) {
-            let key = match secret {
+            // One that cannot be opened is a fault only while it should sign.
+            let key = match secret.as_ref().map_err(Clone::clone)? {
                 Secret::Key(key) => key,
                 Secret::File(file) => &Key::read_for(self.scheme, &vault.reveal(file)?).map_err(unusable)?,
             };

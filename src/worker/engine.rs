@@ -144,8 +144,15 @@ impl Engine {
             config.ok().map(|config| Arc::new(Network::new(config, self.settings.connect_timeout, kept_sockets)));
     }
 
-    pub fn set_mode(&mut self, mode: Mode) {
-        if std::mem::replace(&mut self.mode, mode) != mode {
+    pub fn idle_until_updated(&mut self, version: &str) {
+        if std::mem::replace(&mut self.mode, Mode::OutdatedSchema) != Mode::OutdatedSchema {
+            report::warn(
+                &format!(
+                    "Hookline delivers nothing here, as the schema is {version} and the library is {}",
+                    control::VERSION
+                ),
+                "Run ALTER EXTENSION hookline UPDATE.",
+            );
             self.start_over();
         }
     }
@@ -255,7 +262,11 @@ impl Engine {
                 || is_due(&self.tenants.reloads)
                 || self.scheduler.has_due_work(now)
         };
-        self.read_by > now && self.ledger.is_empty() && self.trouble.is_none() && !(self.may_start() && has_work())
+        self.read_by > now
+            && self.scheduler.in_flight() == 0
+            && self.ledger.is_empty()
+            && self.trouble.is_none()
+            && !(self.may_start() && has_work())
     }
 
     /// Writes the results that there are, before the process exits.

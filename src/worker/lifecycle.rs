@@ -171,6 +171,9 @@ impl Worker {
                 [engine.wake_at(), publish_at, self.stop_by].into_iter().flatten().fold(self.tick_at, Time::min);
             process::wait(Some(engine.io.socket()), wake_at.since(now()).min(TICK));
         }
+        if engine.mode == Mode::Dropped {
+            registry::report_dropped();
+        }
         self.publish(engine);
         if engine.problem().is_none() && engine.mode != Mode::OutdatedSchema {
             self.finish_run();

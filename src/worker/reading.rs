@@ -30,7 +30,7 @@ impl Engine {
     pub fn read_round(&mut self, loads: &[Load], now: Time) {
         let Some((version, drawn)) = control::version_and_sequence() else { return };
         if version != control::VERSION {
-            return self.set_mode(Mode::OutdatedSchema);
+            return self.idle_until_updated(&version);
         }
         self.rewinds.advance(drawn, transaction::renew_snapshot().into_iter());
         // After a change of mode, senders must be told of it before a snapshot can be trusted to miss nothing.
