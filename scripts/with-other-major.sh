@@ -5,7 +5,7 @@ source scripts/common.sh
 
 if [[ -z ${OTHER_PG_CONFIG:-} ]]; then
     if conda_client >/dev/null; then
-        OTHER_PG_CONFIG=$(scripts/fetch-postgres.sh $(($(pg_major) == 18 ? 13 : 18)))
+        OTHER_PG_CONFIG=$(scripts/fetch-postgres.sh $(($(pg_major) == 13 ? 18 : 13)))
     else
         say "without micromamba, mamba or conda there is no second major version, so pg_upgrade is tested"
         say "from $(pg_major) to $(pg_major). Set OTHER_PG_CONFIG to test it with another server."
