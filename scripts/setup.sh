@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, nginx.
+# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, nginx.
 source scripts/common.sh
 
 VENV=.build/venv
@@ -92,6 +92,18 @@ need_lint() { pip_install scripts/requirements-lint.txt; }
 need_proxy() {
     have tinyproxy || lacks tinyproxy-bin tinyproxy tinyproxy
     install_missing
+}
+
+need_node() {
+    cmp -s scripts/node/package-lock.json .build/node/installed && return
+    have node || lacks nodejs nodejs nodejs
+    have npm || lacks npm npm npm
+    install_missing
+    say "installing the npm packages of scripts/node into .build/node"
+    mkdir -p .build/node
+    cp scripts/node/package*.json .build/node
+    (cd .build/node && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null)
+    cp scripts/node/package-lock.json .build/node/installed
 }
 
 need_nginx() {

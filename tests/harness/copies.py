@@ -62,6 +62,7 @@ class Backlog:
         self._ordered = [db.send(tenant="flaky", ordering_key="key") for _ in range(3)]
         db.wait_attempts(1, self._ordered[0])
         db.send(deliver_at="2999-01-01")
+        self._define_payloads(db)
         db.wait("SELECT NOT EXISTS (SELECT FROM hookline_internal.outbox)")
 
         db.cluster.reload({"hookline.enabled": False})
@@ -69,7 +70,20 @@ class Backlog:
         db.call("retry_delivery", db.deliveries(self._ordered[0])[0].id)
         db.call("cancel_delivery", db.deliveries(self._ordered.pop(1))[0].id)
         self._unsent = db.send_many(5)
+        self._unsent.append(db.send({"id": 1, "note": "x"}, "note.added", "pinned"))
         receiver.forget()
+
+    def _define_payloads(self, db: Database) -> None:
+        db.execute("""
+            CREATE TABLE notes (id int PRIMARY KEY);
+            GRANT SELECT ON notes TO PUBLIC;
+            CREATE FUNCTION to_v1(data jsonb, type text) RETURNS jsonb LANGUAGE sql AS $$ SELECT data - 'note' $$""")
+        db.call("watch_table", "notes", tenant_id="nobody")
+        db.call("define_event_type", "note.added", schema={"required": ["id"]})
+        db.call("define_version", "v1")
+        db.create_endpoint(self._receiver.url("/pinned"), "pinned", transform={"wrap": "note"})
+        db.call("define_version", "v2")
+        db.call("define_downgrade", "v2", "*", "to_v1")
 
     def assert_goes_on(self, db: Database) -> None:
         """The database delivers what was unfinished, once and in order, and nothing else."""
@@ -78,6 +92,7 @@ class Backlog:
         for message_id in self._unsent + self._ordered:
             db.wait_status(message_id)
         assert sorted(self._receiver.ids()) == sorted(self._unsent + self._ordered)
+        assert [request.data for request in self._receiver.requests("/pinned")] == [{"note": {"id": 1}}]
         assert self._receiver.ids("/flaky") == self._ordered
         assert all(request.verifies(self._secret) for request in self._receiver.requests("/acme"))
         assert [attempt.number for attempt in db.attempts(self._ordered[0])] == [1, 2]

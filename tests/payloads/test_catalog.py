@@ -1,0 +1,123 @@
+"""Event types, and the validation of their data."""
+
+import json
+
+import pytest
+
+from tests.harness.errors import refused
+from tests.harness.watching import cpu_seconds
+from tests.payloads.support import stored
+
+ITEM = {"type": "object", "properties": {"sku": {"type": "integer"}}, "required": ["sku"]}
+ORDER = {"properties": {"items": {"items": {"$ref": "#/$defs/item"}}}, "$defs": {"item": ITEM}}
+
+
+def test_defining_and_dropping_can_be_rerun(db):
+    definition = {"description": "Paid", "schema": ORDER, "example": {"items": []}, "deprecated": True}
+    assert [db.call("define_event_type", "order.paid", **definition) for _ in range(2)] == [True, False]
+    assert db.row("SELECT description, schema, example, deprecated FROM hookline.event_types")._asdict() == definition
+    assert [db.call("drop_event_type", "order.paid") for _ in range(2)] == [True, False]
+
+
+def test_a_violation_names_the_path_and_rolls_the_send_back(db):
+    db.call("define_event_type", "order.paid", schema=ORDER)
+    with refused("invalid_payload", "data.items.1.sku", '"type"', hides="hush"), db.connection.transaction():
+        db.send({"items": [{"sku": 1}]})
+        db.send({"items": [{"sku": 1}, {"sku": "hush"}]})
+    assert stored(db) == []
+
+
+@pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
+def test_another_session_sees_a_change_at_once(db, isolation):
+    sender = db.as_new_role("hookline_sender")
+    sender.execute(f"SET default_transaction_isolation = '{isolation}'")
+    sender.send("1")
+    for kind, good, bad in [("string", '"a"', "1"), ("integer", "1", '"a"')]:
+        db.call("define_event_type", "order.paid", schema={"type": kind})
+        sender.send(good)
+        with refused("invalid_payload"):
+            sender.send(bad)
+    db.call("drop_event_type", "order.paid")
+    sender.send('"a"')
+
+
+def test_a_change_applies_in_its_transaction_and_ends_with_a_rollback(db):
+    db.call("define_event_type", "order.paid", schema={"type": "integer"})
+    with db.connection.transaction():
+        db.send("1")
+        with db.connection.transaction(force_rollback=True):
+            db.call("define_event_type", "order.paid", schema={"type": "string"})
+            db.send('"a"')
+        db.send("2")
+    with refused("invalid_payload"):
+        db.send('"a"')
+
+
+def test_schemas_are_compiled_once_and_cost_other_types_nothing(db):
+    db.call("pause")
+    db.execute("SET synchronous_commit = off")
+
+    def cost(event_type, count):
+        before = cpu_seconds(db.connection.info.backend_pid)
+        for _ in range(count):
+            db.send(event_type=event_type)
+        return cpu_seconds(db.connection.info.backend_pid) - before
+
+    cost("plain", 20)
+    without_catalog = cost("plain", 200)
+    db.call("define_event_type", "large", schema={"properties": {f"field_{n}": ITEM for n in range(1500)}})
+    db.execute("SELECT hookline.define_event_type('type_' || n) FROM generate_series(1, 500) n")
+    first_use = cost("large", 1)
+    assert cost("large", 200) < 20 * first_use
+    assert cost("plain", 200) < 3 * without_catalog
+
+
+def test_no_reference_is_fetched(db, receiver):
+    file = db.cluster.write_file("schema.json", "{}")
+    for keyword in ["$ref", "$schema", "$dynamicRef"]:
+        for target in [receiver.url("/schema.json"), file.as_uri(), file.name]:
+            with refused("invalid_option", keyword):
+                db.call("define_event_type", "order.paid", schema={keyword: target})
+    db.call("define_event_type", "order.paid", schema=ORDER | {"$id": receiver.url("/order.json")})
+    db.send({"items": [{"sku": 1}]})
+    assert receiver.connections == 0
+
+
+def test_bad_definitions_are_refused(db):
+    deep = json.loads('{"items":' * 200 + "{}" + "}" * 200)
+    for options, mention in [
+        ({"schema": {"properties": {"a": {"type": "text"}}}}, "schema.properties.a.type"),
+        ({"schema": {"$ref": "#"}}, "cycle"),
+        ({"schema": {"pattern": "(a{999}){999}"}}, "pattern"),
+        ({"schema": deep}, "schema"),
+        ({"schema": {"description": "x" * 300_000}}, "schema"),
+        ({"schema": ITEM, "example": {}}, "example"),
+    ]:
+        with refused("invalid_option", mention):
+            db.call("define_event_type", "order.paid", **options)
+    with refused("invalid_event_type"):
+        db.call("define_event_type", "order.*")
+
+
+def test_awkward_data_is_checked_or_refused_and_crashes_nothing(db):
+    db.call("define_event_type", "order.paid", schema={"items": {"$ref": "#"}, "maxLength": 1, "multipleOf": 0.01})
+    for data in ['["\\u0000", "\\ud800"]', "[19.99, 123456789012345678901234567890]", "[" * 99 + "]" * 99]:
+        db.send(data)
+    db.call("define_event_type", "order.paid", schema={"allOf": [{"items": {"$ref": "#"}}] * 2})
+    with refused("invalid_payload", "too costly"):
+        db.send("[" * 99 + "]" * 99)
+
+
+def test_require_known_event_types(db):
+    db.configure(require_known_event_types=True)
+    with refused("invalid_event_type", "order.paid", "require_known_event_types"):
+        db.send()
+    db.call("define_event_type", "order.paid", deprecated=True)
+    db.send()
+    assert len(stored(db)) == 1
+
+
+def test_a_test_send_uses_the_example(db, receiver):
+    db.call("define_event_type", "order.paid", schema=ITEM, example={"sku": 7})
+    db.call("send_test", db.create_endpoint(receiver.url()).id, "order.paid")
+    assert receiver.wait()[0].data == {"sku": 7}
