@@ -1,6 +1,6 @@
 -- Test sends are a range of their own in the index, so that they pass what an unverified endpoint has waiting.
 SELECT w.place, q.due_at, q.seq, q.id, q.message_id, q.event_type, q.ordering_key, q.replay_of, q.created_at, q.attempts,
-       q.body_bytes
+       q.body_bytes, q.is_test
 FROM (SELECT generate_series(0, cardinality($1) - 1) AS place, unnest($1) AS tenant_id, unnest($2) AS endpoint_id,
              unnest($3) AS due_at, unnest($4) AS seq, unnest($5) AS most, unnest($6) AS tests_only) w,
 LATERAL ((SELECT * FROM hookline_internal.queue x

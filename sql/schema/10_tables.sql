@@ -42,6 +42,10 @@ CREATE TABLE hookline_internal.endpoints (
     max_in_flight    integer,
     legacy_signature jsonb,
     metadata         jsonb,
+    version          text COLLATE "C",
+    payload_mode     text NOT NULL,
+    transform        jsonb,
+    batch            jsonb,
     signing          text NOT NULL,
     -- Each of these is sealed on its own when there are encryption keys.
     secret           text NOT NULL,
@@ -87,6 +91,8 @@ CREATE TABLE hookline_internal.messages (
     deliver_at      timestamptz,
     cancelled_at    timestamptz,
     erased_at       timestamptz,
+    -- The rank of the version that was newest.
+    version         bigint,
     body_bytes      integer NOT NULL,
     enveloped       boolean NOT NULL,
     -- Set for a test send, which no other endpoint may ever get.
@@ -180,6 +186,7 @@ CREATE TABLE hookline_internal.history (
     error_kind       text,
     error            text,
     remote_addr      text,
+    batch_id         text,
     worker           text,
     response_headers text,
     response_body    bytea,
@@ -214,7 +221,7 @@ CREATE TABLE hookline_internal.operational_events (
     id          text COLLATE "C" PRIMARY KEY,
     created_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
     type        text NOT NULL,
-    tenant_id   text COLLATE "C" NOT NULL,
+    tenant_id   text COLLATE "C",
     endpoint_id text COLLATE "C",
     data        jsonb NOT NULL
 );
@@ -234,25 +241,3 @@ CREATE TABLE hookline_internal.audit_log (
 );
 CREATE INDEX audit_log_by_tenant ON hookline_internal.audit_log (tenant_id, id);
 CREATE INDEX audit_log_by_object ON hookline_internal.audit_log (object_id, id);
-
-DO $$
-DECLARE
-    relation regclass;
-BEGIN
-    -- These swing between empty and huge. Truncation would take a lock that stalls every send.
-    FOREACH relation IN ARRAY '{hookline_internal.outbox, hookline_internal.scheduled, hookline_internal.queue,
-                                hookline_internal.changes, hookline_internal.chores,
-                                hookline_internal.endpoint_health}'::regclass[] LOOP
-        EXECUTE format('ALTER TABLE %s SET (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 500,
-                        autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = off)', relation);
-    END LOOP;
-
-    FOR relation IN
-        SELECT oid FROM pg_class
-        WHERE relnamespace = 'hookline_internal'::regnamespace AND relkind IN ('r', 'S') AND relname <> 'home'
-        ORDER BY relname
-    LOOP
-        PERFORM pg_extension_config_dump(relation, '');
-    END LOOP;
-END
-$$;

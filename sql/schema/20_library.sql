@@ -45,17 +45,21 @@ LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hookline_is_copy';
 CREATE FUNCTION hookline_internal.claim_home() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_claim_home';
 
--- Backends cache the settings and the home; this drops those caches when the change commits.
+-- Backends cache these tables; this drops those caches when the change commits.
 CREATE FUNCTION hookline_internal.configuration_changed() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_configuration_changed';
 
-CREATE TRIGGER configuration_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON hookline_internal.settings
-FOR EACH STATEMENT EXECUTE FUNCTION hookline_internal.configuration_changed();
-ALTER TABLE hookline_internal.settings ENABLE ALWAYS TRIGGER configuration_changed;
-
-CREATE TRIGGER configuration_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON hookline_internal.home
-FOR EACH STATEMENT EXECUTE FUNCTION hookline_internal.configuration_changed();
-ALTER TABLE hookline_internal.home ENABLE ALWAYS TRIGGER configuration_changed;
+DO $$
+DECLARE
+    cached text;
+BEGIN
+    FOREACH cached IN ARRAY '{settings, home, event_types, versions, watches}'::text[] LOOP
+        EXECUTE format('CREATE TRIGGER configuration_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON hookline_internal.%I
+                        FOR EACH STATEMENT EXECUTE FUNCTION hookline_internal.configuration_changed()', cached);
+        EXECUTE format('ALTER TABLE hookline_internal.%I ENABLE ALWAYS TRIGGER configuration_changed', cached);
+    END LOOP;
+END
+$$;
 
 -- Has the launcher start a worker at commit, or warns that there is no launcher.
 CREATE FUNCTION hookline_internal.installed() RETURNS void

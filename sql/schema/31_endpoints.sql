@@ -94,6 +94,7 @@ BEGIN
         retry_policy = n.retry_policy, rate_limit = n.rate_limit, max_in_flight = n.max_in_flight,
         legacy_signature = n.legacy_signature, metadata = n.metadata, signing = n.signing, secret = n.secret,
         previous_secrets = n.previous_secrets, headers = n.headers, auth = n.auth, tls = n.tls,
+        version = n.version, payload_mode = n.payload_mode, transform = n.transform, batch = n.batch,
         header_names = n.header_names, auth_type = n.auth_type, file_backed = n.file_backed,
         verified_at = CASE WHEN e.url = n.url THEN n.verified_at END,
         health_epoch = CASE WHEN e.url = n.url THEN e.health_epoch ELSE nextval('hookline_internal.send_order') END,

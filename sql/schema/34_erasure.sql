@@ -57,6 +57,9 @@ BEGIN
     END LOOP;
     UPDATE hookline_internal.history h SET response_body = NULL, response_headers = NULL
     WHERE h.message_id = ANY (message_ids) AND num_nonnulls(h.response_body, h.response_headers) > 0;
+    -- A user's function may have quoted the payload in its error.
+    UPDATE hookline_internal.history h SET error = split_part(h.error, ': ', 1)
+    WHERE h.message_id = ANY (message_ids) AND h.error LIKE 'the downgrade %: %';
     IF erased > 0 THEN
         PERFORM hookline_internal.tenant_changed(message.tenant_id);
     END IF;
@@ -83,12 +86,21 @@ CREATE FUNCTION hookline.erase_subject(tenant_id text, subject text) RETURNS big
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     erased bigint;
+    notice_ids text[];
 BEGIN
     PERFORM hookline_internal.require(tenant_id, 'tenant_id');
     PERFORM hookline_internal.require(subject, 'subject');
     erased := hookline_internal.erase(ARRAY(
         SELECT m.id FROM hookline_internal.messages m
         WHERE m.tenant_id = erase_subject.tenant_id AND m.subject = erase_subject.subject));
+    -- The notice of a skipped row names its subject, and may have gone out as a webhook too.
+    WITH notices AS (
+        UPDATE hookline_internal.operational_events e SET data = e.data - 'subject'
+        WHERE e.tenant_id = erase_subject.tenant_id AND e.data ->> 'subject' = erase_subject.subject RETURNING e.id
+    )
+    SELECT array_agg(m.id) INTO notice_ids FROM notices n, hookline.messages m
+    WHERE m.tenant_id = '$hookline' AND m.subject = erase_subject.tenant_id AND m.data ->> 'event_id' = n.id;
+    PERFORM hookline_internal.erase(notice_ids);
     -- The subject itself is what is being forgotten, so it stays out of the log.
     IF erased > 0 THEN
         PERFORM hookline_internal.audit('erase_subject', tenant_id, NULL, NULL, jsonb_build_object('erased', erased));
@@ -115,6 +127,8 @@ BEGIN
         GET DIAGNOSTICS deleted = ROW_COUNT;
         changed := changed OR deleted > 0;
     END LOOP;
+    PERFORM hookline_internal.forget_watch(w.source) FROM hookline_internal.watches w WHERE w.tenant_id = delete_tenant.tenant_id;
+    changed := changed OR FOUND;
     DELETE FROM hookline_internal.audit_log a WHERE a.tenant_id = delete_tenant.tenant_id;
     IF NOT (changed OR FOUND) THEN
         RETURN false;

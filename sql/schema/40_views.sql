@@ -4,7 +4,8 @@ SELECT e.id, e.tenant_id, e.url, e.description, e.status, e.disabled_reason, e.e
            AS circuit_state,
        h.open_until AS circuit_open_until, coalesce(h.consecutive_failures, 0) AS consecutive_failures, h.failing_since,
        e.verified_at, e.filter, e.signing, e.auth_type, e.header_names, e.tls IS NOT NULL AS has_tls, e.timeout,
-       e.retry_policy, e.rate_limit, e.max_in_flight, e.legacy_signature, e.metadata, e.disabled_at, e.created_at, e.updated_at
+       e.retry_policy, e.rate_limit, e.max_in_flight, e.legacy_signature, e.metadata, e.disabled_at, e.created_at, e.updated_at,
+       e.version, e.payload_mode, e.transform, e.batch
 FROM hookline_internal.endpoints e
 LEFT JOIN hookline_internal.endpoint_health h ON h.tenant_id = e.tenant_id AND h.endpoint_id = e.id AND h.epoch = e.health_epoch;
 
@@ -20,8 +21,9 @@ $$;
 
 CREATE VIEW hookline.messages AS
 SELECT id, tenant_id, event_type, subject, ordering_key, idempotency_key, body,
-       hookline_internal.data_of(body, enveloped) AS data, created_at, deliver_at, erased_at, cancelled_at, traceparent
-FROM hookline_internal.messages;
+       hookline_internal.data_of(body, enveloped) AS data, created_at, deliver_at, erased_at, cancelled_at, traceparent,
+       (SELECT v.name FROM hookline_internal.versions v WHERE v.rank = m.version) AS version
+FROM hookline_internal.messages m;
 
 -- The filter stands outside the union: only then can the planner merge the two tables in id order.
 CREATE VIEW hookline_internal.deliveries AS
@@ -46,7 +48,7 @@ FROM hookline_internal.deliveries;
 CREATE VIEW hookline.attempts AS
 SELECT id, delivery_id, message_id, endpoint_id, tenant_id, number, started_at, ended_at - started_at AS duration, url,
        status_code, error_kind, error, remote_addr, response_headers::jsonb AS response_headers,
-       hookline_internal.readable(response_body) AS response_body, worker, response_body AS response_bytes
+       hookline_internal.readable(response_body) AS response_body, worker, response_body AS response_bytes, batch_id
 FROM hookline_internal.history
 WHERE number IS NOT NULL;
 

@@ -18,6 +18,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     queued hookline_internal.queue := (SELECT q FROM hookline_internal.queue q WHERE q.id = delivery_id);
     standstill record := hookline_internal.explain_standstill();
+    flush_at timestamptz := queued.created_at
+        + coalesce(endpoint.batch ->> 'max_wait', CASE WHEN endpoint.batch IS NOT NULL THEN '5s' END)::interval;
     max_in_flight integer := coalesce(endpoint.max_in_flight,
                                       (SELECT value::integer FROM hookline.settings WHERE name = 'max_in_flight'));
 BEGIN
@@ -26,6 +28,7 @@ BEGIN
         WHEN queued.due_at > clock_timestamp() THEN 'retrying'
         WHEN (SELECT count(*) FROM hookline_internal.queue q
               WHERE q.id = ANY (hookline_internal.in_flight()) AND q.endpoint_id = endpoint.id) >= max_in_flight THEN 'at_capacity'
+        WHEN queued.attempts = 0 AND flush_at > clock_timestamp() THEN 'batching'
         WHEN endpoint.rate_limit IS NOT NULL THEN 'rate_limited'
         ELSE 'due' END);
     reason := CASE
@@ -43,6 +46,7 @@ BEGIN
         WHEN state = 'retrying' THEN format('attempt %s failed (%s); the retry is at %s', queued.attempts, queued.last_error, queued.due_at)
         WHEN state = 'at_capacity' THEN format('the endpoint already has its max_in_flight of %s requests', max_in_flight)
         WHEN state = 'rate_limited' THEN format('rate-limited to %s a second', endpoint.rate_limit ->> 'per_second')
+        WHEN state = 'batching' THEN format('waiting for its batch to fill, until %s at the latest', flush_at)
         WHEN state = 'due' THEN 'due, and waiting its turn'
         ELSE standstill.reason END;
 END

@@ -22,6 +22,10 @@ COMMENT ON COLUMN hookline.endpoints.rate_limit IS 'Its rate limit.';
 COMMENT ON COLUMN hookline.endpoints.max_in_flight IS 'Its own limit on concurrent requests.';
 COMMENT ON COLUMN hookline.endpoints.legacy_signature IS 'How the header of an earlier sender is made.';
 COMMENT ON COLUMN hookline.endpoints.metadata IS 'The application''s own data.';
+COMMENT ON COLUMN hookline.endpoints.version IS 'The payload version that it is pinned to; NULL takes events as they were sent.';
+COMMENT ON COLUMN hookline.endpoints.payload_mode IS 'full, or thin to get only thin_fields.';
+COMMENT ON COLUMN hookline.endpoints.transform IS 'Its changes to data.';
+COMMENT ON COLUMN hookline.endpoints.batch IS 'How many events may share a request, and how long they wait for it.';
 COMMENT ON COLUMN hookline.endpoints.disabled_at IS 'When it was disabled.';
 COMMENT ON COLUMN hookline.endpoints.created_at IS 'When it was created.';
 COMMENT ON COLUMN hookline.endpoints.updated_at IS 'When it last changed.';
@@ -37,6 +41,7 @@ COMMENT ON COLUMN hookline.messages.body IS 'The text that is signed and sent; N
 COMMENT ON COLUMN hookline.messages.data IS 'The payload; NULL if jsonb cannot hold it.';
 COMMENT ON COLUMN hookline.messages.created_at IS 'When send was called.';
 COMMENT ON COLUMN hookline.messages.deliver_at IS 'When it is due, if it was scheduled.';
+COMMENT ON COLUMN hookline.messages.version IS 'The payload version that was newest when it was sent.';
 COMMENT ON COLUMN hookline.messages.erased_at IS 'When it was erased.';
 COMMENT ON COLUMN hookline.messages.cancelled_at IS 'When it was cancelled.';
 COMMENT ON COLUMN hookline.messages.traceparent IS 'The W3C trace context of the send.';
@@ -71,6 +76,7 @@ COMMENT ON COLUMN hookline.attempts.error IS 'What went wrong.';
 COMMENT ON COLUMN hookline.attempts.remote_addr IS 'The IP address that answered.';
 COMMENT ON COLUMN hookline.attempts.response_headers IS 'A fixed selection of the response headers.';
 COMMENT ON COLUMN hookline.attempts.response_body IS 'The start of the response body, as readable text.';
+COMMENT ON COLUMN hookline.attempts.batch_id IS 'The webhook-id of the request, if it was a batch.';
 COMMENT ON COLUMN hookline.attempts.worker IS 'The worker that made it.';
 COMMENT ON COLUMN hookline.attempts.response_bytes IS 'The start of the response body, byte for byte.';
 

@@ -1,5 +1,7 @@
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA hookline, hookline_internal FROM PUBLIC;
 
+GRANT EXECUTE ON FUNCTION hookline_internal.send_row TO PUBLIC;
+
 GRANT USAGE ON SCHEMA hookline TO hookline_sender, hookline_reader, hookline_inbox, hookline_portal, hookline_admin;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA hookline TO hookline_admin;
 
@@ -16,7 +18,7 @@ TO hookline_sender;
 GRANT EXECUTE ON FUNCTION hookline.sign(text, bigint, text, text), hookline.sign(text, bigint, bytea, text) TO hookline_inbox;
 
 GRANT SELECT ON ALL TABLES IN SCHEMA hookline TO hookline_reader;
-GRANT EXECUTE ON FUNCTION hookline.explain_message TO hookline_reader;
+GRANT EXECUTE ON FUNCTION hookline.explain_message, hookline.asyncapi, hookline.typescript TO hookline_reader;
 -- The views call these. Without USAGE on their schema, a reader cannot call them any other way.
 GRANT EXECUTE ON FUNCTION
     hookline_internal.checks, hookline_internal.data_of, hookline_internal.effective_settings,

@@ -36,7 +36,11 @@ pub fn json(value: Value, name: &str) -> Result<serde_json::Value> {
     };
     let is_small = text.len() <= MAX_JSON_BYTES && !crate::policy::event::nests_deeper_than(&text, MAX_JSON_DEPTH);
     is_small.then(|| serde_json::from_str(&text).ok()).flatten().ok_or_else(|| {
-        let code = if name == "filter" { Code::InvalidFilter } else { Code::InvalidOption };
+        let code = match name {
+            "filter" => Code::InvalidFilter,
+            "transform" => Code::InvalidTransform,
+            _ => Code::InvalidOption,
+        };
         code.error(
             format!("{name} is larger than 256 kB or nested more than {MAX_JSON_DEPTH} deep"),
             format!("Make {name} smaller."),

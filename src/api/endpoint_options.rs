@@ -8,7 +8,8 @@ use super::arguments::network_config;
 use super::secrets::{is_file, keyring, new_secret, seal_secret};
 use crate::pg::units::DatabaseUnits;
 use crate::policy::auth::{Auth, Tls};
-use crate::policy::endpoint::StoredEndpoint;
+use crate::policy::batch::BatchRules;
+use crate::policy::endpoint::{PayloadMode, StoredEndpoint};
 use crate::policy::error::{Code, Error, Result};
 use crate::policy::filter::Filter;
 use crate::policy::headers::read_headers;
@@ -19,7 +20,10 @@ use crate::policy::rate::Rate;
 use crate::policy::retry::RetryPolicy;
 use crate::policy::settings::{IN_FLIGHT_LIMITS, TIMEOUTS};
 use crate::policy::signing::Scheme;
+use crate::policy::transform::Transform;
 use crate::server_config;
+use crate::store::catalog;
+use crate::store::control::as_owner;
 use crate::transport::tls::Certificates;
 
 /// In the order of `create_endpoint`'s arguments, less `tenant_id` and `id`.
@@ -67,6 +71,17 @@ fn read_tls(node: &Node) -> Result<Tls> {
         })?;
     }
     Ok(tls)
+}
+
+fn read_version(node: &Node) -> Result<String> {
+    let versions = as_owner(catalog::versions);
+    let names: Vec<_> = versions.0.iter().map(|version| (&*version.name, &*version.name)).collect();
+    if names.is_empty() {
+        return Err(node.fault("is not defined, as no version is", "Call hookline.define_version first."));
+    }
+    // Two versions may differ in letter case alone.
+    let exact = node.value.as_str().and_then(|name| versions.find(name)).map(|version| &*version.name);
+    exact.map_or_else(|| node.choice(&names), Ok).map(String::from)
 }
 
 fn check_metadata(node: &Node) -> Result<()> {
@@ -157,8 +172,13 @@ impl Editor {
                 self.store_sealed(name, node, uses_files, |endpoint| &mut endpoint.sealed.tls)?;
             }
             "secret" => {}
-            "payload_mode"
-                if node.map(|node| node.choice(&[("full", true), ("thin", false)])).transpose()?.unwrap_or(true) => {}
+            "version" => endpoint.version = node.map(read_version).transpose()?,
+            "payload_mode" => {
+                let modes = [("full", PayloadMode::Full), ("thin", PayloadMode::Thin)];
+                endpoint.payload_mode = node.map(|node| node.choice(&modes)).transpose()?.unwrap_or_default();
+            }
+            "transform" => endpoint.transform = checked(coded(Code::InvalidTransform).as_ref(), Transform::read)?,
+            "batch" => endpoint.batch = checked(node, |node| BatchRules::read(node, &DatabaseUnits))?,
             _ if node.is_none() => {}
             _ => {
                 return Err(Code::NotSupported

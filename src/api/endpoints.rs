@@ -11,7 +11,7 @@ use crate::policy::error::{Code, Result, quote};
 use crate::policy::event::check_key;
 use crate::policy::options::Node;
 use crate::store::control::{self, as_owner};
-use crate::store::{endpoints, ids};
+use crate::store::{catalog, endpoints, ids};
 
 const MAX_ID_LENGTH: usize = 64;
 
@@ -39,7 +39,8 @@ pub fn create_endpoint(call: &Call) -> Result<Value> {
     let mut endpoint = editor.endpoint;
     endpoint.presence.created_at = transaction::now();
     let is_new = as_owner(|| {
-        control::settings_for_use();
+        control::rules_for_use();
+        endpoint.version = endpoint.version.take().or_else(|| Some(catalog::versions().0.pop()?.name.to_string()));
         endpoints::insert(&endpoint)
     });
     if !is_new {

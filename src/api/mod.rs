@@ -1,15 +1,18 @@
 //! The SQL functions that the library implements: they check their arguments and call down.
 
 mod arguments;
+mod catalog;
 mod endpoint_options;
 mod endpoints;
 mod internal;
+mod preview;
 mod process;
 mod runtime;
 mod secrets;
 mod send;
 mod settings;
 mod verify;
+mod watch;
 
 crate::pg::call::sql_functions! {
     "hookline_send" => send::send,
@@ -25,6 +28,14 @@ crate::pg::call::sql_functions! {
     "hookline_generate_encryption_key" => secrets::generate_encryption_key,
     "hookline_reseal_secrets" => secrets::reseal_secrets,
     "hookline_key_problem" => secrets::key_problem,
+    "hookline_define_event_type" => catalog::define_event_type,
+    "hookline_asyncapi" => catalog::asyncapi,
+    "hookline_typescript" => catalog::typescript,
+    "hookline_define_downgrade" => catalog::define_downgrade,
+    "hookline_preview" => preview::preview,
+    "hookline_watch_table" => watch::watch_table,
+    "hookline_unwatch_table" => watch::unwatch_table,
+    "hookline_send_row" => watch::send_row,
     "hookline_configure" => settings::configure,
     "hookline_effective_settings" => settings::effective_settings,
     "hookline_configuration_changed" => settings::configuration_changed,

@@ -7,19 +7,20 @@ use crate::policy::error::{Code, Result};
 use crate::policy::event::{OPERATIONS_TENANT, check_key, read_traceparent};
 use crate::policy::pattern::check_event_type;
 use crate::policy::time::{DAY, Time};
+use crate::store::catalog;
 use crate::store::control::as_owner;
 use crate::store::messages::{self, Event, Stored};
 
 const MAX_LEAD: std::time::Duration = DAY.saturating_mul(36_500);
 
-fn read_event_type(value: Value) -> Result<String> {
+pub fn read_event_type(value: Value) -> Result<String> {
     let event_type = text(value, "event_type", Code::InvalidEventType)?;
     check_event_type(&event_type)?;
     Ok(event_type)
 }
 
 /// Runs the caller's casts, so call it before taking the owner's rights.
-fn read_data(value: Value) -> Result<String> {
+pub fn read_data(value: Value) -> Result<String> {
     text(value.into_json_text(), "data", Code::InvalidPayload)
 }
 
@@ -29,15 +30,20 @@ fn read_key(value: Value, name: &str) -> Result<Option<String>> {
     Ok(key)
 }
 
-fn store(call: &Call) -> Result<Stored> {
-    let [tenant_id, event_type, data, idempotency_key, ordering_key, subject, deliver_at, traceparent] =
-        call.arguments();
-    let tenant_id = text(tenant_id, "tenant_id", Code::InvalidSend)?;
-    check_key(Code::InvalidSend, "tenant_id", &tenant_id)?;
+pub fn check_tenant(tenant_id: &str) -> Result<()> {
+    check_key(Code::InvalidSend, "tenant_id", tenant_id)?;
     if tenant_id == OPERATIONS_TENANT {
         return Err(Code::InvalidSend
             .error("the tenant $hookline is reserved for operational events", "Use another tenant id."));
     }
+    Ok(())
+}
+
+fn store(call: &Call) -> Result<Stored> {
+    let [tenant_id, event_type, data, idempotency_key, ordering_key, subject, deliver_at, traceparent] =
+        call.arguments();
+    let tenant_id = text(tenant_id, "tenant_id", Code::InvalidSend)?;
+    check_tenant(&tenant_id)?;
     let deliver_at = deliver_at.get::<Time>();
     if deliver_at.is_some_and(|at| at < Time(0) || at > crate::pg::transaction::now() + MAX_LEAD) {
         return Err(Code::InvalidSend.error(
@@ -58,7 +64,7 @@ fn store(call: &Call) -> Result<Stored> {
         subject: subject.as_deref(),
         deliver_at,
         traceparent: traceparent.as_deref(),
-        only_endpoint: None,
+        ..Event::default()
     };
     as_owner(|| messages::store(&event))
 }
@@ -78,7 +84,8 @@ pub fn send_test(call: &Call) -> Result<Value> {
     let [endpoint_id, event_type, data] = call.arguments();
     let (endpoint_id, event_type) =
         (text(endpoint_id, "endpoint_id", Code::InvalidSend)?, read_event_type(event_type)?);
-    let data = if data.is_null() { r#"{"test":true}"#.into() } else { read_data(data)? };
+    let example = || as_owner(|| catalog::example(&event_type)).unwrap_or_else(|| r#"{"test":true}"#.into());
+    let data = if data.is_null() { example() } else { read_data(data)? };
     Ok(Value::of(as_owner(|| messages::queue_test(&endpoint_id, &event_type, &data))))
 }
 

@@ -10,8 +10,9 @@ use crate::pg::units::DatabaseUnits;
 use crate::pg::value::Value;
 use crate::pg::{gucs, process};
 use crate::policy::error::{Code, Result};
-use crate::policy::event::build_body;
+use crate::policy::event::{Content, build_body};
 use crate::policy::options::Units;
+use crate::policy::payload::{Parcel, Payload};
 use crate::policy::settings::Settings;
 use crate::store::control::{Control, as_owner};
 use crate::store::{endpoints, ids};
@@ -46,12 +47,18 @@ pub fn verify_endpoint(call: &Call) -> Result<Value> {
     let (endpoint, settings) = as_owner(|| (endpoints::read(&id), Control::read().settings()));
     let challenge = hex::encode(rand::random::<[u8; 16]>());
     let data = format!(r#"{{"challenge":"{challenge}"}}"#);
+    let content = Content { event_type: EVENT_TYPE, data: &data, ..Content::default() };
+    let payload = Payload {
+        message_id: ids::new_id("msg").into(),
+        event_type: EVENT_TYPE.into(),
+        created_at: now(),
+        is_enveloped: true,
+        body: build_body(&content, now(), &Settings::default())?.into(),
+    };
     let outcome = attempt_and_wait(Request {
         network: Arc::new(Network::new(network_config()?, settings.connect_timeout, 2)),
         target: Arc::new(Target::new(&endpoint, now())),
-        message_id: ids::new_id("msg").into(),
-        event_type: EVENT_TYPE.into(),
-        body: build_body(EVENT_TYPE, now(), &data, None, &Settings::default())?.into(),
+        parcel: Parcel { payloads: vec![payload], batch: None, shape: None, version: None },
         timeout: endpoint
             .timeout
             .as_ref()

@@ -52,6 +52,11 @@ impl Call {
         })
     }
 
+    pub(super) fn context(&self) -> *mut pg_sys::Node {
+        // SAFETY: the record is valid during the call.
+        unsafe { (*self.0).context }
+    }
+
     /// The result of a function that returns a table of one row.
     pub fn one_row(&self, columns: &[Value]) -> Value {
         let (mut datums, mut nulls): (Vec<_>, Vec<_>) =

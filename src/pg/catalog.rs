@@ -1,6 +1,7 @@
 //! Looks things up in the system catalogs, with no SQL and no regard for `search_path`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
@@ -20,13 +21,20 @@ pub struct Installation {
 thread_local! {
     static CACHED: Cell<Option<Installation>> = const { Cell::new(None) };
     static GENERATION: Cell<u64> = const { Cell::new(0) };
+    static UNCHANGED: RefCell<HashSet<Oid>> = RefCell::default();
 }
 
 extern "C-unwind" fn on_invalidation(_: Datum, relation: Oid) {
+    UNCHANGED.with_borrow_mut(|unchanged| unchanged.remove(&relation));
     if CACHED.get().is_none_or(|cached| relation == cached.anchor || relation == Oid::INVALID) {
         CACHED.set(None);
         GENERATION.set(GENERATION.get() + 1);
     }
+}
+
+/// Whether the table's definition is as it was at the last call. Trust it only while `Installation::current` is too.
+pub fn is_unchanged_since_asked(table: Oid) -> bool {
+    UNCHANGED.with_borrow_mut(|unchanged| !unchanged.insert(table))
 }
 
 pub fn extension_oid() -> Option<Oid> {

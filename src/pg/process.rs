@@ -52,14 +52,18 @@ extern "C-unwind" fn on_signal(signal: c_int) {
 
 /// Starts a background worker as the bootstrap superuser. `Oid::INVALID` gives it the shared catalogs alone.
 pub fn connect(database: Oid) {
+    connect_with(database, on_signal);
+}
+
+pub(super) fn connect_with(database: Oid, on_sigterm: unsafe extern "C-unwind" fn(c_int)) {
     #[cfg(not(feature = "pg18"))]
     use pg_sys::pqsignal;
     #[cfg(feature = "pg18")]
     use pg_sys::pqsignal_be as pqsignal;
-    // SAFETY: workers call this once, first. The handler only sets a flag and the latch.
+    // SAFETY: workers call this once, first. The handlers only set flags and the latch.
     unsafe {
         pqsignal(libc::SIGHUP, Some(on_signal));
-        pqsignal(libc::SIGTERM, Some(on_signal));
+        pqsignal(libc::SIGTERM, Some(on_sigterm));
         pg_sys::BackgroundWorkerUnblockSignals();
         pg_sys::BackgroundWorkerInitializeConnectionByOid(database, Oid::INVALID, 0);
     }

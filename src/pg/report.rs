@@ -13,6 +13,7 @@ fn sqlstate(code: Code) -> PgSqlErrorCode {
         | Code::InvalidUrl
         | Code::InvalidHeader
         | Code::InvalidFilter
+        | Code::InvalidTransform
         | Code::InvalidSecret
         | Code::InvalidOption => PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE,
         Code::InvalidPayload => PgSqlErrorCode::ERRCODE_INVALID_TEXT_REPRESENTATION,

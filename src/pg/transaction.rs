@@ -13,6 +13,14 @@ pub const SAFE_SEARCH_PATH: (&CStr, &CStr) = (c"search_path", c"pg_catalog, pg_t
 
 /// Runs a background worker's transaction. An error or a panic rolls it back, and its message is returned.
 pub fn run<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    run_and(pg_sys::CommitTransactionCommand, work)
+}
+
+pub fn run_and_roll_back<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    run_and(pg_sys::AbortCurrentTransaction, work)
+}
+
+fn run_and<T>(end: unsafe fn(), work: impl FnOnce() -> T) -> Result<T, String> {
     let attempt = AssertUnwindSafe(|| {
         // SAFETY: workers call this between transactions, and `work` leaves the snapshot stack as it was.
         unsafe {
@@ -21,7 +29,7 @@ pub fn run<T>(work: impl FnOnce() -> T) -> Result<T, String> {
             pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
             let result = work();
             pg_sys::PopActiveSnapshot();
-            pg_sys::CommitTransactionCommand();
+            end();
             Ok(result)
         }
     });
@@ -108,6 +116,11 @@ pub fn started_at() -> i64 {
 pub fn is_standby() -> bool {
     // SAFETY: this reads shared memory that every backend has.
     unsafe { pg_sys::RecoveryInProgress() }
+}
+
+pub fn current_role() -> Oid {
+    // SAFETY: callers are connected, so there is one.
+    unsafe { pg_sys::GetUserId() }
 }
 
 pub fn is_superuser() -> bool {

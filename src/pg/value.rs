@@ -38,6 +38,7 @@ pub struct Type {
 const BOOL: Type = Type { oid: pg_sys::BOOLOID, array: pg_sys::BOOLARRAYOID, length: 1, by_value: true, align: b'c' };
 const INT4: Type = Type { oid: pg_sys::INT4OID, array: pg_sys::INT4ARRAYOID, length: 4, by_value: true, align: b'i' };
 const INT8: Type = Type { oid: pg_sys::INT8OID, array: pg_sys::INT8ARRAYOID, length: 8, by_value: true, align: b'd' };
+const OID: Type = Type { oid: pg_sys::OIDOID, array: pg_sys::OIDARRAYOID, ..INT4 };
 const TIME: Type = Type { oid: pg_sys::TIMESTAMPTZOID, array: pg_sys::TIMESTAMPTZARRAYOID, ..INT8 };
 const TEXT: Type = Type { oid: pg_sys::TEXTOID, array: pg_sys::TEXTARRAYOID, length: -1, by_value: false, align: b'i' };
 const BYTEA: Type = Type { oid: pg_sys::BYTEAOID, array: pg_sys::BYTEAARRAYOID, ..TEXT };
@@ -63,6 +64,7 @@ macro_rules! to_sql {
 to_sql! {
     bool: BOOL => |value| Datum::from(*value);
     i32: INT4 => |value| Datum::from(*value);
+    Oid: OID => |value| Datum::from(*value);
     i64: INT8 => |value| Datum::from(*value);
     Time: TIME => |value| Datum::from(value.0.saturating_sub(EPOCH_MICROS));
     [u8]: BYTEA => |value| new_varlena(value);
@@ -118,6 +120,10 @@ from_sql! {
     bool => |value| value.datum_of(BOOL.oid)?.value() as u8 != 0;
     i32 => |value| value.datum_of(INT4.oid)?.value() as i32;
     i64 => |value| value.datum_of(INT8.oid)?.value() as i64;
+    Oid => |value| {
+        let is_oid = [OID.oid, pg_sys::REGCLASSOID, pg_sys::REGROLEOID].contains(&value.oid);
+        (value.datum_of(if is_oid { value.oid } else { OID.oid })?.value() as u32).into()
+    };
     pg_sys::TransactionId => |value| (value.datum_of(pg_sys::XIDOID)?.value() as u32).into();
     Time => |value| Time((value.datum_of(TIME.oid)?.value() as i64).saturating_add(EPOCH_MICROS));
     Vec<u8> => |value| value.bytes()?.into_owned();

@@ -1,14 +1,20 @@
 //! An endpoint as it is stored, and which events it takes.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::batch::BatchRules;
 use super::error::{Code, Result};
 use super::filter::{Document, Filter};
-use super::options::Node;
+use super::options::{Node, Units};
 use super::pattern;
+use super::payload::Shape;
+use super::settings::Settings;
 use super::signing::Scheme;
 use super::time::Time;
+use super::transform::Transform;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -17,6 +23,14 @@ pub enum Status {
     Enabled,
     Paused,
     Disabled,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PayloadMode {
+    #[default]
+    Full,
+    Thin,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -77,6 +91,11 @@ pub struct StoredEndpoint {
     pub max_in_flight: Option<u32>,
     pub legacy_signature: Option<Value>,
     pub metadata: Option<Value>,
+    pub version: Option<String>,
+    #[serde(default)]
+    pub payload_mode: PayloadMode,
+    pub transform: Option<Value>,
+    pub batch: Option<Value>,
     pub signing: Scheme,
     pub header_names: Option<Vec<String>>,
     pub auth_type: Option<String>,
@@ -89,6 +108,26 @@ pub struct StoredEndpoint {
     pub sealed: Sealed,
     #[serde(flatten)]
     pub presence: Presence,
+}
+
+impl StoredEndpoint {
+    pub fn shape(&self, settings: &Settings) -> Result<Option<Arc<Shape>>> {
+        let transform = self
+            .transform
+            .as_ref()
+            .map(|transform| Transform::read(&Node::new(transform, "transform", Code::InvalidTransform)));
+        Ok(Shape::new(
+            (self.payload_mode == PayloadMode::Thin).then(|| settings.thin_fields.clone()),
+            transform.transpose()?,
+        ))
+    }
+
+    pub fn batch_rules(&self, units: &dyn Units) -> Result<Option<BatchRules>> {
+        self.batch
+            .as_ref()
+            .map(|batch| BatchRules::read(&Node::new(batch, "batch", Code::InvalidOption), units))
+            .transpose()
+    }
 }
 
 pub struct Subscription {

@@ -8,8 +8,8 @@ use super::time::Time;
 
 /// Receives operational events. Nobody else can send as it.
 pub const OPERATIONS_TENANT: &str = "$hookline";
-const MAX_DEPTH: usize = 100;
-const MAX_KEY_LENGTH: usize = 255;
+pub const MAX_DEPTH: usize = 100;
+pub const MAX_KEY_LENGTH: usize = 255;
 
 /// For tenant ids, keys and subjects.
 pub fn check_key(code: Code, argument: &str, value: &str) -> Result<()> {
@@ -36,19 +36,24 @@ pub fn read_traceparent(given: &str) -> Result<String> {
     ))
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Content<'a> {
+    pub event_type: &'a str,
+    pub data: &'a str,
+    pub subject: Option<&'a str>,
+    /// JSON that Hookline built itself.
+    pub previous: Option<&'a str>,
+}
+
 /// `data` is copied as it is, so key order, spacing and big numbers survive.
-pub fn build_body(
-    event_type: &str,
-    at: Time,
-    data: &str,
-    subject: Option<&str>,
-    settings: &Settings,
-) -> Result<String> {
+pub fn build_body(content: &Content, at: Time, settings: &Settings) -> Result<String> {
+    let Content { event_type, data, subject, previous } = *content;
     let data = data.trim_start_matches('\u{feff}');
     let body = if settings.envelope {
         let subject = subject.map(|subject| format!(",\"subject\":{}", serde_json::Value::from(subject)));
         let (timestamp, subject) = (at.rfc3339_millis(), subject.unwrap_or_default());
-        format!("{{\"type\":\"{event_type}\",\"timestamp\":\"{timestamp}\",\"data\":{data}{subject}}}")
+        let previous = previous.map(|previous| format!(",\"previous\":{previous}")).unwrap_or_default();
+        format!("{{\"type\":\"{event_type}\",\"timestamp\":\"{timestamp}\",\"data\":{data}{previous}{subject}}}")
     } else {
         data.to_owned()
     };
@@ -94,7 +99,8 @@ mod tests {
     use super::*;
 
     fn body(data: &str) -> Result<String> {
-        build_body("a.b", Time(1_792_143_200_000_999), data, Some("say \"hi\""), &Settings::default())
+        let content = Content { event_type: "a.b", data, subject: Some("say \"hi\""), previous: None };
+        build_body(&content, Time(1_792_143_200_000_999), &Settings::default())
     }
 
     #[test]

@@ -22,10 +22,7 @@ fn check_name(name: &str, node: &Node) -> Result<HeaderName> {
         )
     })?;
     if RESERVED.contains(&name.as_str()) || name.as_str().starts_with("webhook-") {
-        return Err(node.fault(
-            "is a header that Hookline sets itself",
-            "Use another name; credentials go in auth.",
-        ));
+        return Err(node.fault("is a header that Hookline sets itself", "Use another name; credentials go in auth."));
     }
     Ok(name)
 }

@@ -23,18 +23,19 @@ pub fn check_event_type(name: &str) -> Result<()> {
     ))
 }
 
+pub fn read_pattern(node: &Node) -> Result<String> {
+    let pattern = node.text(MAX_LENGTH)?.trim();
+    if pattern.split('.').all(|part| part == "*" || is_name_part(part)) {
+        return Ok(pattern.to_owned());
+    }
+    Err(node.fault(
+        format_args!("{} is not a pattern", quote(pattern)),
+        "Use an event type, or * for a whole part: order.paid, order.*, *.created.",
+    ))
+}
+
 pub fn read_patterns(node: &Node) -> Result<Vec<String>> {
-    let read = |item: &Node| {
-        let pattern = item.text(MAX_LENGTH)?.trim();
-        if pattern.split('.').all(|part| part == "*" || is_name_part(part)) {
-            return Ok(pattern.to_owned());
-        }
-        Err(item.fault(
-            format_args!("{} is not a pattern", quote(pattern)),
-            "Use an event type, or * for a whole part: order.paid, order.*, *.created.",
-        ))
-    };
-    node.items(MAX_PATTERNS)?.iter().map(read).collect()
+    node.items(MAX_PATTERNS)?.iter().map(read_pattern).collect()
 }
 
 /// A final `*` stands for one or more parts, any other for exactly one.

@@ -10,6 +10,7 @@ use super::error::{Code, Result, quote};
 use super::options::{Node, Units};
 use super::retry::RetryPolicy;
 use super::time::{DAY, HOUR, MINUTE};
+use super::transform::Paths;
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 pub const TIMEOUTS: RangeInclusive<Duration> = MILLISECOND..=MINUTE.saturating_mul(5);
@@ -20,6 +21,9 @@ pub struct Settings {
     pub envelope: bool,
     pub max_payload_bytes: usize,
     pub require_subject: bool,
+    pub require_known_event_types: bool,
+    pub thin_fields: Paths,
+    pub function_timeout: Duration,
     pub timeout: Duration,
     pub connect_timeout: Duration,
     pub max_response_bytes: usize,
@@ -39,6 +43,9 @@ impl Default for Settings {
             envelope: true,
             max_payload_bytes: 1 << 20,
             require_subject: false,
+            require_known_event_types: false,
+            thin_fields: Paths::of([vec!["id".into()]]),
+            function_timeout: Duration::from_secs(5),
             timeout: Duration::from_secs(15),
             connect_timeout: Duration::from_secs(5),
             max_response_bytes: 4096,
@@ -60,6 +67,7 @@ enum Field {
     Size(RangeInclusive<i64>, fn(&mut Settings) -> &mut usize),
     Interval(RangeInclusive<Duration>, fn(&mut Settings) -> &mut Duration),
     Retries,
+    ThinFields,
 }
 
 pub struct Setting {
@@ -83,6 +91,12 @@ pub const ALL: &[Setting] = &[
         "The largest body that send accepts, up to 16MB."),
     setting("require_subject", "off", Field::Switch(|s| &mut s.require_subject),
         "Refuses a send without a subject, so that erase_subject misses nothing."),
+    setting("require_known_event_types", "off", Field::Switch(|s| &mut s.require_known_event_types),
+        "Refuses a send whose event type is not in the catalog."),
+    setting("thin_fields", "id", Field::ThinFields,
+        "The paths of data that thin payloads keep, separated by commas."),
+    setting("function_timeout", "5s", Field::Interval(TIMEOUTS, |s| &mut s.function_timeout),
+        "The time limit of a message's downgrades; up to 5 min."),
     setting("timeout", "15s", Field::Interval(TIMEOUTS, |s| &mut s.timeout),
         "The time limit of an attempt, unless the endpoint has its own; up to 5 min."),
     setting("connect_timeout", "5s", Field::Interval(TIMEOUTS, |s| &mut s.connect_timeout),
@@ -153,6 +167,14 @@ impl Setting {
                 *field(settings) = bytes.ok_or_else(expected)? as usize;
             }
             Field::Interval(range, field) => *field(settings) = word.duration(units, range.clone())?,
+            Field::ThinFields => {
+                // So that an array literal, SQL's or JSON's, reads the same.
+                let listed =
+                    text.trim_matches(['{', '}', '[', ']']).split(',').map(|path| path.trim().trim_matches('"'));
+                let listed: Vec<_> = listed.collect();
+                settings.thin_fields = Paths::read(&Node::new(&listed.clone().into(), self.name, Code::InvalidOption))?;
+                return Ok(listed.join(","));
+            }
             Field::Retries => settings.retry_policy = RetryPolicy::read(&json, units)?,
         }
         Ok(text.into())

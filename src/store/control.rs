@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::catalog::KnownTypes;
 use super::query;
 use crate::pg::catalog::{self, Installation};
 use crate::pg::units::DatabaseUnits;
@@ -35,6 +36,9 @@ pub struct Control {
     /// The settings that differ from their defaults, by name.
     pub configured: BTreeMap<String, String>,
     pub is_paused: bool,
+    /// Changes whenever a version or a downgrade does.
+    pub versions_revision: i64,
+    pub newest_version: Option<i64>,
     pub home: Home,
 }
 
@@ -47,6 +51,8 @@ impl Control {
         let read = |row: &mut spi::Row| Self {
             configured: row.nullable::<String>().and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
             is_paused: row.take(),
+            versions_revision: row.take(),
+            newest_version: row.nullable(),
             home: match row.take::<String>().as_str() {
                 "here" => Home::Here,
                 "moved" => Home::Moved,
@@ -86,21 +92,32 @@ pub fn forget_other_homes() {
     spi::execute(query!("forget_other_homes"), &identity());
 }
 
-/// The settings for a call that is about to store data, which is the first use of an empty install.
-pub fn settings_for_use() -> Rc<Settings> {
+/// What a send goes by.
+pub struct Rules {
+    pub settings: Settings,
+    pub known_types: KnownTypes,
+    /// Its rank.
+    pub newest_version: Option<i64>,
+}
+
+/// For a call that is about to store data, which is the first use of an empty install.
+pub fn rules_for_use() -> Rc<Rules> {
     thread_local! {
-        static CACHED: RefCell<Option<(Installation, Rc<Settings>)>> = const { RefCell::new(None) };
+        static CACHED: RefCell<Option<(Installation, Rc<Rules>)>> = const { RefCell::new(None) };
         static WARNED_IN: Cell<i64> = const { Cell::new(0) };
     }
     let installation = Installation::current();
-    if let Some((_, settings)) = CACHED.with_borrow(Clone::clone).filter(|(cached_for, _)| *cached_for == installation)
-    {
-        return settings;
+    if let Some((_, rules)) = CACHED.with_borrow(Clone::clone).filter(|(cached_for, _)| *cached_for == installation) {
+        return rules;
     }
     let control = Control::read();
-    let settings = Rc::new(control.settings());
+    let rules = Rc::new(Rules {
+        settings: control.settings(),
+        known_types: KnownTypes::read(),
+        newest_version: control.newest_version,
+    });
     match control.home {
-        Home::Here | Home::Moved => CACHED.set(Some((installation, settings.clone()))),
+        Home::Here | Home::Moved => CACHED.set(Some((installation, rules.clone()))),
         Home::Unused => claim_home(),
         _ if WARNED_IN.replace(transaction::started_at()) == transaction::started_at() => {}
         Home::Restored | Home::Cloned => report::warn(
@@ -108,7 +125,7 @@ pub fn settings_for_use() -> Rc<Settings> {
             "If this copy should take over from the original, run SELECT hookline.resume().",
         ),
     }
-    settings
+    rules
 }
 
 pub fn save_setting(name: &str, value: Option<&str>) {

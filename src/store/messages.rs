@@ -1,10 +1,11 @@
 //! Stores a message in the caller's transaction.
 
-use super::{control, ids, query};
+use super::control::{self, Rules};
+use super::{ids, query};
 use crate::pg::value::Value;
 use crate::pg::{commit, planner, spi, transaction};
 use crate::policy::error::{Code, Result};
-use crate::policy::event::build_body;
+use crate::policy::event::{Content, OPERATIONS_TENANT, build_body};
 use crate::policy::time::Time;
 
 #[derive(Default)]
@@ -12,9 +13,12 @@ pub struct Event<'a> {
     pub tenant_id: &'a str,
     pub event_type: &'a str,
     pub data: &'a str,
+    pub previous: Option<&'a str>,
     pub idempotency_key: Option<&'a str>,
     pub ordering_key: Option<&'a str>,
     pub subject: Option<&'a str>,
+    /// Keeps the subject out of the body.
+    pub hides_subject: bool,
     pub deliver_at: Option<Time>,
     pub traceparent: Option<&'a str>,
     /// Set for a test send, which is not fanned out.
@@ -30,15 +34,24 @@ pub struct Stored {
 pub fn store(event: &Event) -> Result<Stored> {
     // The worker's cursor counts on a transaction having its id before it draws from send_order.
     transaction::begin_writing(c"hookline.send()");
-    let settings = control::settings_for_use();
-    if settings.require_subject && event.subject.is_none() && event.only_endpoint.is_none() {
+    let Rules { settings, known_types, newest_version } = &*control::rules_for_use();
+    let is_the_users = event.only_endpoint.is_none() && event.tenant_id != OPERATIONS_TENANT;
+    if settings.require_subject && event.subject.is_none() && is_the_users {
         return Err(Code::InvalidSend.error(
             "subject is required, as the setting require_subject is on",
             "Pass subject => what the event is about.",
         ));
     }
     let (id, now) = (ids::new_id("msg"), transaction::now());
-    let body = build_body(event.event_type, now, event.data, event.subject, &settings)?;
+    let Event { event_type, data, previous, subject, .. } = *event;
+    let body = build_body(
+        &Content { event_type, data, previous, subject: subject.filter(|_| !event.hides_subject) },
+        now,
+        settings,
+    )?;
+    if is_the_users {
+        known_types.check(event_type, data, settings)?;
+    }
     let (tenant_id, idempotency_key) = (Value::of(event.tenant_id), Value::of(event.idempotency_key));
     let arguments = [
         Value::of(&id),
@@ -54,6 +67,7 @@ pub fn store(event: &Event) -> Result<Stored> {
         idempotency_key,
         Value::of(event.traceparent),
         Value::of(event.only_endpoint),
+        Value::of(newest_version),
     ];
     if idempotency_key.is_null() {
         spi::execute(query!("insert_message"), &arguments);

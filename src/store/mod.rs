@@ -1,5 +1,6 @@
 //! The only Rust that runs SQL. A query of more than a line is a file in `sql/queries`.
 
+pub mod catalog;
 pub mod chores;
 pub mod claims;
 pub mod control;
@@ -8,6 +9,8 @@ pub mod ids;
 pub mod messages;
 pub mod reads;
 pub mod results;
+pub mod user_functions;
+pub mod watches;
 
 macro_rules! query {
     ($name:literal) => {

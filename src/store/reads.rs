@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::{columns, ids, query};
 use crate::pg::value::Value;
 use crate::pg::{spi, transaction};
 use crate::policy::circuit::Circuit;
+use crate::policy::payload::Payload;
 use crate::policy::scheduler::Position;
 use crate::policy::time::Time;
 
@@ -114,6 +113,7 @@ pub struct Delivery {
     /// Those that have been recorded.
     pub attempts: i32,
     pub body_bytes: usize,
+    pub is_test: bool,
 }
 
 impl Delivery {
@@ -132,11 +132,30 @@ pub fn queue(ranges: &[QueueRange]) -> Vec<Vec<Delivery>> {
         range.rows as i32,
         range.tests_only
     ]);
-    by_place(query!("read_queue"), ranges.len(), &arguments, |place, row| Delivery {
+    by_place(query!("read_queue"), ranges.len(), &arguments, |place, row| {
+        delivery(&ranges[place].tenant, &ranges[place].endpoint_id, row)
+    })
+}
+
+/// Deliveries that wait behind the heads of these keys, at the same endpoint as `head` and given its due time.
+pub fn followers(head: &Delivery, keys: &[Arc<str>], most: usize) -> Vec<Delivery> {
+    let (tenant, endpoint_id) = (&head.tenant, &head.endpoint_id);
+    let arguments = [
+        Value::of(tenant),
+        Value::of(endpoint_id),
+        Value::array(keys),
+        Value::of(most as i32),
+        Value::of(head.position.due_at),
+    ];
+    spi::read(query!("read_followers"), &arguments, |row| delivery(tenant, endpoint_id, row))
+}
+
+fn delivery(tenant: &Arc<str>, endpoint_id: &Arc<str>, row: &mut spi::Row) -> Delivery {
+    Delivery {
         position: Position { due_at: row.take(), seq: row.take() },
         ulid: ids::ulid_of(&row.take::<String>()).expect("a delivery's id has a ULID"),
-        tenant: ranges[place].tenant.clone(),
-        endpoint_id: ranges[place].endpoint_id.clone(),
+        tenant: tenant.clone(),
+        endpoint_id: endpoint_id.clone(),
         message_id: row.take(),
         event_type: row.take(),
         ordering_key: row.nullable(),
@@ -144,21 +163,31 @@ pub fn queue(ranges: &[QueueRange]) -> Vec<Vec<Delivery>> {
         created_at: row.take(),
         attempts: row.take(),
         body_bytes: size(row),
-    })
+        is_test: row.take(),
+    }
 }
 
+#[derive(Clone)]
 pub struct Message {
-    pub event_type: Arc<str>,
+    pub payload: Payload,
     pub ordering_key: Option<Arc<str>>,
-    pub body: Bytes,
+    /// The rank of the version that it was sent in.
+    pub version: Option<i64>,
 }
 
 /// By tenant and id; None for one that is erased or gone. Returns only once their commits are on disk.
 pub fn durable_messages(wanted: &[(&Arc<str>, &Arc<str>)]) -> Vec<Option<Message>> {
     let (arguments, mut writers) = (columns!(wanted, |(tenant, id)| [tenant, id]), Vec::new());
-    let found = by_place(query!("read_messages"), wanted.len(), &arguments, |_, row| {
+    let found = by_place(query!("read_messages"), wanted.len(), &arguments, |place, row| {
         writers.push(row.take());
-        Message { event_type: row.take(), ordering_key: row.nullable(), body: row.take::<Vec<u8>>().into() }
+        let payload = Payload {
+            message_id: wanted[place].1.clone(),
+            event_type: row.take(),
+            created_at: row.take(),
+            is_enveloped: row.take(),
+            body: row.take::<Vec<u8>>().into(),
+        };
+        Message { payload, ordering_key: row.nullable(), version: row.nullable() }
     });
     transaction::make_durable(writers.into_iter());
     found.into_iter().map(|mut messages| messages.pop()).collect()

@@ -14,6 +14,7 @@ use crate::transport::target::Target;
 
 pub struct Attempt {
     pub target: Arc<Target>,
+    pub batch_id: Option<Arc<str>>,
     pub outcome: Outcome,
 }
 
@@ -130,6 +131,7 @@ impl Rows<'_> {
             row.progress.outcome().and_then(|outcome| outcome.remote_addr.as_ref()),
             row.response().and_then(|outcome| outcome.response_headers.as_ref()),
             row.response().and_then(|outcome| outcome.response_body.as_deref()),
+            row.progress.attempt.and_then(|attempt| attempt.batch_id.as_ref()),
         ]);
         spi::execute(query!("insert_history"), &[&arguments[..], &[Value::of(worker)]].concat());
     }

@@ -4,7 +4,6 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use futures_util::FutureExt;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, StatusCode};
@@ -16,6 +15,7 @@ use super::target::Target;
 use super::tls::Certificates;
 use super::{oauth, response};
 use crate::policy::auth::Auth;
+use crate::policy::payload::Parcel;
 use crate::policy::retry::read_retry_after;
 use crate::policy::time::{Time, describe};
 
@@ -25,9 +25,7 @@ pub const AGENT: HeaderValue = HeaderValue::from_static(concat!("Hookline/", env
 pub struct Request {
     pub network: Arc<Network>,
     pub target: Arc<Target>,
-    pub message_id: Arc<str>,
-    pub event_type: Arc<str>,
-    pub body: Bytes,
+    pub parcel: Parcel,
     pub timeout: Duration,
     pub max_response_bytes: usize,
 }
@@ -62,7 +60,7 @@ impl Request {
 
     async fn exchange(&self) -> Result<Outcome, Failure> {
         #[cfg(feature = "fault-injection")]
-        assert!(&*self.event_type != "fault.panic", "injected fault");
+        assert!(self.parcel.event_type() != "fault.panic", "injected fault");
         let deadline = Instant::now() + self.timeout;
         let timed_out =
             |_| Kind::Timeout.because(format_args!("timed out: no response within {}", describe(self.timeout)));
@@ -97,8 +95,15 @@ impl Request {
         let mut headers = endpoint.headers.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(USER_AGENT, AGENT);
-        endpoint.sign(&mut headers, &self.message_id, &self.event_type, &self.body, vault, now())?;
-        let post = |headers| network.post(&endpoint.url, &certificates, headers, self.body.clone());
+        if let Some(version) = &self.parcel.version {
+            headers.insert(
+                "webhook-version",
+                HeaderValue::from_str(version).map_err(|error| Kind::Config.because(error))?,
+            );
+        }
+        let body = self.parcel.render().map_err(|problem| Kind::Config.because(problem))?;
+        endpoint.sign(&mut headers, self.parcel.id(), self.parcel.event_type(), &body, vault, now())?;
+        let post = |headers| network.post(&endpoint.url, &certificates, headers, body.clone());
         let (name, value) = match &endpoint.auth {
             None => return post(headers).await,
             Some(Auth::Bearer(token)) => (AUTHORIZATION, secret_header(format!("Bearer {}", vault.reveal(token)?))?),

@@ -1,27 +1,24 @@
-//! Hands deliveries to the I/O thread, and judges what comes back.
+//! Takes deliveries from the scheduler, through their downgrades, to the I/O thread.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use serde_json::json;
 use slotmap::new_key_type;
 
 use super::engine::Engine;
-use super::ledger::{Ending, FanOutId, Finished, Stage, Verdict};
-use super::tenants::Endpoint;
-use crate::policy::circuit::Circuit;
+use super::ledger::{Ending, FanOutId, Stage, Verdict};
+use crate::policy::batch::batch_id;
+use crate::policy::payload::Parcel;
 use crate::policy::scheduler::{self, LaneId, Position, Reply, Ticket};
-use crate::policy::settings::Settings;
-use crate::policy::time::{Time, describe};
-use crate::store::reads::Delivery;
-use crate::store::results::{Attempt, OperationalEvent};
+use crate::policy::time::Time;
+use crate::store::reads::{Delivery, Message};
 use crate::transport::attempt::{Outcome, Request};
 use crate::transport::failure::Kind;
 use crate::transport::target::Target;
 
-const EXHAUSTED_WAIT: Duration = Duration::from_millis(250);
-const GONE: u16 = 410;
+/// A request that has waited this long for its downgrades goes only if its endpoint is as it was.
+const STALE_AFTER: Duration = Duration::from_secs(1);
 
 new_key_type! {
     pub struct FlightId;
@@ -29,90 +26,184 @@ new_key_type! {
 
 pub type Scheduler = scheduler::Scheduler<Job>;
 
+pub struct Member {
+    pub delivery: Arc<Delivery>,
+    /// None if it is erased or gone, and once the I/O thread has it.
+    pub message: Option<Message>,
+}
+
+/// What one request is to carry.
 pub struct Job {
     pub lane: LaneId,
-    pub delivery: Arc<Delivery>,
-    /// None if the message is erased or gone, and once the I/O thread has it.
-    pub body: Option<Bytes>,
+    /// One, unless it is a batch.
+    pub members: Vec<Member>,
     /// Its place in a fan-out. Once that has been written, the delivery has a row in the queue.
     pub part: Option<(FanOutId, usize)>,
 }
 
 impl scheduler::Job for Job {
     fn position(&self) -> Position {
-        self.delivery.position
+        self.members[0].delivery.position
     }
 
     fn body_bytes(&self) -> usize {
-        self.delivery.body_bytes
+        // In a batch of small bodies, it is the bookkeeping that takes the memory.
+        const PASSENGER_BYTES: usize = 500;
+        self.members.iter().map(|member| member.delivery.body_bytes + PASSENGER_BYTES).sum::<usize>() - PASSENGER_BYTES
     }
 
     fn ordering_key(&self) -> Option<&Arc<str>> {
-        self.delivery.ordering_key.as_ref()
+        self.members[0].delivery.ordering_key.as_ref()
+    }
+
+    fn passengers(&self) -> impl Iterator<Item = (i64, Option<&Arc<str>>)> {
+        self.members[1..].iter().map(|Member { delivery, .. }| (delivery.position.seq, delivery.ordering_key.as_ref()))
     }
 }
 
 pub struct Flight {
     pub job: Job,
-    ticket: Ticket,
-    target: Arc<Target>,
-    epoch: i64,
-}
-
-fn verdict(outcome: &Outcome, number: i32, endpoint: Option<&Endpoint>, settings: &Settings) -> Verdict {
-    let Some(endpoint) = endpoint else { return Verdict::Cancelled };
-    if outcome.failure.is_none() {
-        return Verdict::Succeeded;
-    }
-    let policy = endpoint.retry_policy.as_ref().unwrap_or(&settings.retry_policy);
-    let asked_for = outcome.retry_after.unwrap_or_default().min(settings.max_retry_after);
-    let delay = policy.delay(number as u32, outcome.status, rand::random());
-    delay.map_or(Verdict::Dead, |delay| Verdict::RetryAt(outcome.ended_at + delay.max(asked_for)))
-}
-
-/// A fault in our own configuration is not the endpoint's, so it disables nothing.
-fn reason_to_disable(outcome: &Outcome, circuit: Circuit, settings: &Settings) -> Option<String> {
-    outcome.failure.as_ref().filter(|failure| failure.kind != Kind::Config)?;
-    if settings.disable_on_gone && outcome.status == Some(GONE) {
-        return Some("the endpoint answered 410 Gone".into());
-    }
-    let limit = settings.auto_disable_after;
-    let has_run_out = !limit.is_zero() && outcome.ended_at.since(circuit.failing_since?) >= limit;
-    has_run_out.then(|| format!("nothing but failures for {}", describe(limit)))
+    pub ticket: Ticket,
+    pub target: Arc<Target>,
+    pub epoch: i64,
+    pub batch_id: Option<Arc<str>>,
+    started_at: Time,
+    version: Option<Arc<str>>,
+    awaited_downgrades: usize,
+    /// The members whose downgrade failed, by place.
+    faults: Vec<(usize, String)>,
 }
 
 impl Engine {
     pub fn start_requests(&mut self, now: Time) {
-        let Some(network) = self.network.as_ref().filter(|_| self.may_start()) else { return };
-        let (mut requests, mut void) = (Vec::new(), Vec::new());
-        self.scheduler.start(now, |mut job, ticket| {
-            let (Some(endpoint), Some(body)) = (self.tenants.endpoints.get(job.lane), job.body.take()) else {
-                return void.push((job, ticket));
-            };
-            let request = Request {
-                network: network.clone(),
-                target: endpoint.target.clone(),
-                message_id: job.delivery.message_id.clone(),
-                event_type: job.delivery.event_type.clone(),
-                body,
-                timeout: endpoint.timeout.unwrap_or(self.settings.timeout),
-                max_response_bytes: self.settings.max_response_bytes,
-            };
-            let flight = Flight { job, ticket, target: endpoint.target.clone(), epoch: endpoint.key.epoch };
-            requests.push((self.flights.insert(flight), request));
-        });
+        let mut started = Vec::new();
+        if self.may_start() {
+            self.scheduler.start(now, |job, ticket| started.push((job, ticket)));
+        }
+        let mut ready: Vec<_> = started.into_iter().filter_map(|(job, ticket)| self.board(job, ticket, now)).collect();
+        for ((id, place), result) in self.downgrader.poll(now) {
+            let flight = &mut self.flights[id];
+            match (result, &mut flight.job.members[place].message) {
+                (Ok(body), message) => message.iter_mut().for_each(|message| message.payload.body = body.clone()),
+                (Err(fault), _) => flight.faults.push((place, fault)),
+            }
+            flight.awaited_downgrades -= 1;
+            ready.extend((flight.awaited_downgrades == 0).then_some(id));
+        }
+        let requests = ready.into_iter().filter_map(|id| Some((id, self.take_off(id, now)?))).collect();
         self.io.submit(requests);
-        for (job, ticket) in void {
-            self.scheduler.finish(ticket, Reply::Void, self.settings.circuit, now);
-            self.end(job, Ending { attempt: None, verdict: Verdict::Cancelled });
+    }
+
+    /// Returns the flight unless it has to wait for downgrades.
+    fn board(&mut self, job: Job, ticket: Ticket, now: Time) -> Option<FlightId> {
+        let Some(endpoint) = self.tenants.endpoints.get(job.lane) else {
+            self.turn_back(job, ticket, Verdict::Cancelled, now);
+            return None;
+        };
+        let id = self.flights.insert(Flight {
+            job,
+            ticket,
+            target: endpoint.target.clone(),
+            epoch: endpoint.key.epoch,
+            batch_id: None,
+            started_at: now,
+            version: endpoint.version.clone(),
+            awaited_downgrades: 0,
+            faults: Vec::new(),
+        });
+        let (flight, Some(pinned)) = (&mut self.flights[id], &endpoint.version) else { return Some(id) };
+        let messages =
+            flight.job.members.iter().enumerate().filter_map(|(place, member)| Some((place, member.message.as_ref()?)));
+        for (place, Message { payload, version, .. }) in messages {
+            match self.versions.chain(*version, pinned, &payload.event_type) {
+                Err(fault) => flight.faults.push((place, fault)),
+                Ok(chain) if chain.functions.is_empty() && endpoint.batch.is_none() => {
+                    flight.version = Some(chain.version)
+                }
+                Ok(chain) if chain.functions.is_empty() => {}
+                Ok(chain) => {
+                    self.downgrader.submit(flight.job.lane, (id, place), chain.functions, payload, &self.settings);
+                    flight.awaited_downgrades += 1;
+                }
+            }
+        }
+        (flight.awaited_downgrades == 0).then_some(id)
+    }
+
+    fn take_off(&mut self, id: FlightId, now: Time) -> Option<Request> {
+        self.drop_unsendable(id, now);
+        let flight = &mut self.flights[id];
+        let is_current =
+            |target: &Arc<Target>| Arc::ptr_eq(target, &flight.target) || now < flight.started_at + STALE_AFTER;
+        let endpoint = self.tenants.endpoints.get(flight.job.lane);
+        let may_go = !flight.job.members.is_empty() && self.mode.is_delivering();
+        let (Some(endpoint), Some(network)) =
+            (endpoint.filter(|endpoint| may_go && is_current(&endpoint.target)), &self.network)
+        else {
+            let verdict = if endpoint.is_some() { Verdict::RetryAt(now) } else { Verdict::Cancelled };
+            let Flight { job, ticket, .. } = self.flights.remove(id)?;
+            self.turn_back(job, ticket, verdict, now);
+            return None;
+        };
+        let members = &mut flight.job.members;
+        let created_at = members[0].delivery.created_at;
+        flight.batch_id =
+            endpoint.batch.map(|_| batch_id(created_at, members.iter().map(|member| member.delivery.ulid)).into());
+        let parcel = Parcel {
+            payloads: members.iter_mut().filter_map(|member| Some(member.message.take()?.payload)).collect(),
+            batch: flight.batch_id.clone().map(|id| (id, created_at)),
+            shape: endpoint.shape.clone(),
+            version: flight.version.take(),
+        };
+        Some(Request {
+            network: network.clone(),
+            target: flight.target.clone(),
+            parcel,
+            timeout: endpoint.timeout.unwrap_or(self.settings.timeout),
+            max_response_bytes: self.settings.max_response_bytes,
+        })
+    }
+
+    /// Ends the members that are erased or whose downgrade failed, and holds back their successors.
+    fn drop_unsendable(&mut self, id: FlightId, now: Time) {
+        let flight = &mut self.flights[id];
+        if flight.faults.is_empty() && flight.job.members.iter().all(|member| member.message.is_some()) {
+            return;
+        }
+        let (lane, part, target, started_at) =
+            (flight.job.lane, flight.job.part, flight.target.clone(), flight.started_at);
+        let (mut faults, mut held_keys) = (std::mem::take(&mut flight.faults), HashSet::new());
+        for (place, member) in std::mem::take(&mut flight.job.members).into_iter().enumerate() {
+            let (key, fault) =
+                (member.delivery.ordering_key.clone(), faults.extract_if(.., |(faulty, _)| *faulty == place).next());
+            let ending = match fault {
+                _ if key.as_ref().is_some_and(|key| held_keys.contains(key)) => {
+                    Ending::unattempted(Verdict::RetryAt(now))
+                }
+                _ if member.message.is_none() => Ending::unattempted(Verdict::Cancelled),
+                Some((_, fault)) => {
+                    held_keys.extend(key);
+                    let outcome = Outcome {
+                        started_at,
+                        ended_at: now,
+                        failure: Some(Kind::Config.because(fault)),
+                        ..Outcome::default()
+                    };
+                    self.judge(lane, std::slice::from_ref(&member), target.clone(), None, outcome)
+                }
+                None => {
+                    self.flights[id].job.members.push(member);
+                    continue;
+                }
+            };
+            self.end(lane, member.delivery, part, ending);
         }
     }
 
-    pub fn collect_outcomes(&mut self, now: Time) {
-        for (id, outcome) in self.io.take_outcomes() {
-            let flight = self.flights.remove(id).expect("each request has one outcome");
-            self.land(flight, outcome, now);
-        }
+    /// Gives up a slot without making a request, which says nothing of the endpoint.
+    fn turn_back(&mut self, job: Job, ticket: Ticket, verdict: Verdict, now: Time) {
+        self.scheduler.finish(ticket, Reply::Void, self.settings.circuit, now);
+        self.end_all(job, &Ending::unattempted(verdict));
     }
 
     /// Deliveries that found no slot in time wait in the queue instead of in memory.
@@ -120,67 +211,7 @@ impl Engine {
         for job in self.scheduler.expire(now) {
             match job.part.filter(|(id, _)| self.ledger.fan_outs.contains_key(*id)) {
                 Some(part) => self.ledger.advance(part, Stage::ForTheQueue),
-                None => self.scheduler.queued(job.lane, job.delivery.position),
-            }
-        }
-    }
-
-    fn land(&mut self, Flight { job, ticket, target, epoch }: Flight, outcome: Outcome, now: Time) {
-        let (endpoint, kind) =
-            (self.tenants.endpoints.get(job.lane), outcome.failure.as_ref().map(|failure| failure.kind));
-        let reply = match kind {
-            _ if endpoint.is_none_or(|endpoint| endpoint.key.epoch != epoch) => Reply::Void,
-            None => Reply::Success,
-            Some(Kind::Exhausted) => Reply::Void,
-            Some(Kind::Timeout) => Reply::Timeout,
-            Some(_) => Reply::Failure,
-        };
-        let (before, after) = self.scheduler.finish(ticket, reply, self.settings.circuit, now);
-        if kind == Some(Kind::Exhausted) {
-            return self.end(job, Ending { attempt: None, verdict: Verdict::RetryAt(now + EXHAUSTED_WAIT) });
-        }
-        let verdict = verdict(&outcome, job.delivery.attempts + 1, endpoint, &self.settings);
-        if reply != Reply::Void {
-            self.note_health(job.lane, &outcome, before, after);
-        }
-        self.counts.attempted += 1;
-        *if kind.is_none() { &mut self.counts.succeeded } else { &mut self.counts.failed } += 1;
-        self.end(job, Ending { attempt: Some(Attempt { target, outcome }), verdict });
-    }
-
-    fn note_health(&mut self, lane: LaneId, outcome: &Outcome, before: Circuit, after: Circuit) {
-        if before == after {
-            return;
-        }
-        let (endpoint, ready) = (&self.tenants.endpoints[lane].key, &mut self.ledger.ready);
-        ready.circuits.insert(lane, (endpoint.clone(), after));
-        let event = |kind, data| OperationalEvent {
-            tenant: endpoint.tenant.clone(),
-            endpoint_id: endpoint.id.clone(),
-            kind,
-            data,
-        };
-        ready.events.extend(match (before.open_until, after.open_until) {
-            (None, Some(until)) => Some(event(
-                "endpoint.circuit_opened",
-                json!({"open_until": until, "consecutive_failures": after.consecutive_failures}),
-            )),
-            (Some(_), None) => Some(event("endpoint.circuit_closed", json!({}))),
-            _ => None,
-        });
-        if let Some(reason) = reason_to_disable(outcome, after, &self.settings) {
-            ready.disables.push((endpoint.clone(), reason));
-            self.ledger.is_urgent = true;
-            self.scheduler.close(lane);
-        }
-    }
-
-    fn end(&mut self, job: Job, ending: Ending) {
-        match job.part.filter(|(id, _)| self.ledger.fan_outs.contains_key(*id)) {
-            Some(part) => self.ledger.advance(part, Stage::Ended(Box::new(ending))),
-            None => {
-                self.ledger.is_urgent |= job.delivery.ordering_key.is_some();
-                self.ledger.ready.finished.push(Finished { lane: job.lane, delivery: job.delivery, ending });
+                None => self.scheduler.queued(job.lane, job.members[0].delivery.position),
             }
         }
     }

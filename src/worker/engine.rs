@@ -8,6 +8,7 @@ use pgrx::pg_sys::Oid;
 use slotmap::SlotMap;
 
 use super::dispatch::{Flight, FlightId, Scheduler};
+use super::downgrader::Downgrader;
 use super::intake::Intake;
 use super::ledger::Ledger;
 use super::tenants::Tenants;
@@ -16,9 +17,11 @@ use crate::pg::registry::{Counts, Mail, State};
 use crate::pg::transaction::{self, now};
 use crate::pg::{catalog, gucs, locks, process, report};
 use crate::policy::cursor::{Cursor, Rewinds};
+use crate::policy::scheduler::LaneId;
 use crate::policy::settings::Settings;
 use crate::policy::shard::Share;
 use crate::policy::time::Time;
+use crate::policy::versions::Versions;
 use crate::server_config;
 use crate::store::control::{self, Control, Home};
 use crate::transport::io_thread::IoThread;
@@ -49,6 +52,12 @@ pub enum Mode {
     Dropped,
 }
 
+impl Mode {
+    pub fn is_delivering(self) -> bool {
+        self == Self::Delivering
+    }
+}
+
 struct Trouble {
     message: String,
     retry_at: Time,
@@ -63,6 +72,8 @@ pub struct Engine {
     pub mode: Mode,
     pub configured: BTreeMap<String, String>,
     pub settings: Settings,
+    pub versions: Versions,
+    pub versions_revision: i64,
     /// None while a GUC is invalid.
     pub network: Option<Arc<Network>>,
     invalid_guc: Option<String>,
@@ -73,6 +84,7 @@ pub struct Engine {
 
     pub io: IoThread<FlightId>,
     pub flights: SlotMap<FlightId, Flight>,
+    pub downgrader: Downgrader<LaneId, (FlightId, usize)>,
     pub scheduler: Scheduler,
     pub tenants: Tenants,
     pub intake: Intake,
@@ -100,6 +112,8 @@ impl Engine {
             mode: Mode::Starting,
             configured: BTreeMap::new(),
             settings: Settings::default(),
+            versions: Versions::default(),
+            versions_revision: 0,
             network: None,
             invalid_guc: None,
             trouble: None,
@@ -108,6 +122,7 @@ impl Engine {
             counts: Counts::default(),
             io: process::with_signals_blocked(IoThread::spawn)?,
             flights: SlotMap::default(),
+            downgrader: Downgrader::default(),
             scheduler: Scheduler::new(1),
             tenants: Tenants::default(),
             intake: Intake::default(),
@@ -173,7 +188,7 @@ impl Engine {
 
     /// While results cannot be written, more requests would only be more to send again after a restart.
     pub fn may_start(&self) -> bool {
-        self.mode == Mode::Delivering && self.trouble.is_none() && self.network.is_some() && !self.is_stopping
+        self.mode.is_delivering() && self.trouble.is_none() && self.network.is_some() && !self.is_stopping
     }
 
     /// Mail that is left unread wakes nobody, which spares the senders and the worker under load.
@@ -219,7 +234,7 @@ impl Engine {
         }
         if self.tenants.is_crowded() {
             self.expire_waiting(now());
-            let busy = self.flights.values().map(|flight| flight.job.delivery.tenant.clone()).collect();
+            let busy = self.flights.values().map(|flight| flight.job.members[0].delivery.tenant.clone()).collect();
             self.tenants.evict(&mut self.scheduler, &busy, now());
         }
         if self.may_read_at().is_some_and(|at| at <= now()) {

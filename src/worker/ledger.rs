@@ -33,16 +33,23 @@ pub enum Verdict {
     RetryAt(Time),
 }
 
+#[derive(Clone)]
 pub struct Ending {
-    pub attempt: Option<Attempt>,
+    pub attempt: Option<Arc<Attempt>>,
     pub verdict: Verdict,
+}
+
+impl Ending {
+    pub fn unattempted(verdict: Verdict) -> Self {
+        Self { attempt: None, verdict }
+    }
 }
 
 pub enum Stage {
     /// The scheduler has it, ready or in flight.
     InMemory,
     ForTheQueue,
-    Ended(Box<Ending>),
+    Ended(Ending),
 }
 
 pub struct Part {

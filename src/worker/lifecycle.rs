@@ -201,8 +201,15 @@ impl Worker {
         let drained = if is_drained { self.drain_request } else { self.status.drained };
         self.status = Status { state, heartbeat_at: now(), counts: engine.counts, drained };
         engine.problem().into_iter().for_each(|problem| self.seat.publish_error(problem));
-        self.seat
-            .publish(self.status, &engine.flights.values().map(|flight| flight.job.delivery.ulid).collect::<Vec<_>>());
+        self.seat.publish(
+            self.status,
+            &engine
+                .flights
+                .values()
+                .flat_map(|flight| &flight.job.members)
+                .map(|member| member.delivery.ulid)
+                .collect::<Vec<_>>(),
+        );
         None
     }
 }

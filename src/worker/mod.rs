@@ -1,12 +1,16 @@
 //! The background processes: one launcher for the cluster, and delivery workers for each database.
 
+mod batching;
 mod dispatch;
+pub mod downgrader;
 mod engine;
+mod executor;
 mod intake;
 mod launcher;
 mod ledger;
 mod lifecycle;
 pub mod orders;
+mod outcomes;
 mod reading;
 mod tenants;
 mod waiting;

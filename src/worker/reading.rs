@@ -3,17 +3,19 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::dispatch::Job;
+use super::batching::{self, Batcher};
+use super::dispatch::{Job, Member};
 use super::engine::{Engine, Mode};
 use super::intake::Search;
 use super::ledger::{FanOut, Part, Stage};
 use crate::pg::transaction;
 use crate::policy::filter::Document;
-use crate::policy::scheduler::{LaneId, Load, Position, SMALL_BODY};
+use crate::policy::payload::Payload;
+use crate::policy::scheduler::{Gathering, LaneId, Load, Position, SMALL_BODY};
 use crate::policy::time::Time;
 use crate::store::control::{self, Control, Home};
 use crate::store::reads::{self, Delivery, Message, OutboxRange, OutboxRow, QueueRange};
-use crate::store::{chores, ids};
+use crate::store::{catalog, chores, ids};
 
 const MAX_CHANGES: usize = 5000;
 const MAX_CHORES: usize = 1000;
@@ -23,8 +25,26 @@ const ROUND_DELIVERIES: usize = 256;
 const LEAST_TURN_DELIVERIES: usize = 8;
 const ROUND_BYTES: usize = 4 << 20;
 
-/// The rows of a lane that are to be sent, and the position and size of the first that was left.
-type Loaded = (LaneId, Vec<Delivery>, Option<(Position, usize)>);
+/// What a load found.
+pub struct Loaded {
+    pub lane: LaneId,
+    /// The deliveries of each request.
+    pub requests: Vec<Vec<Delivery>>,
+    /// The position and size of the first that was left.
+    pub rest: Option<(Position, usize)>,
+    pub gathering: Option<Gathering>,
+}
+
+fn one_by_one(load: &Load, mut rows: Vec<Delivery>, now: Time) -> Loaded {
+    let mut bytes = 0;
+    let fits = |row: &&Delivery| {
+        bytes += row.body_bytes;
+        row.position.due_at <= now && bytes <= load.bytes
+    };
+    let count = rows.iter().take(load.rows).take_while(fits).count();
+    let rest = rows.drain(count..).next().map(|row| (row.position, row.body_bytes));
+    Loaded { lane: load.lane, requests: rows.into_iter().map(|row| vec![row]).collect(), rest, gathering: None }
+}
 
 impl Engine {
     pub fn read_round(&mut self, loads: &[Load], now: Time) {
@@ -53,18 +73,16 @@ impl Engine {
 
         let is_wanted = |row: &OutboxRow| !row.to_park && !self.tenants.by_name[&row.tenant].lanes.is_empty();
         let (wanted, unwanted): (Vec<_>, Vec<_>) = fresh.into_iter().partition(is_wanted);
-        let stored = loaded.iter().flat_map(|(_, rows, _)| rows).map(|row| (&row.tenant, &row.message_id));
+        let stored =
+            loaded.iter().flat_map(|loaded| &loaded.requests).flatten().map(|row| (&row.tenant, &row.message_id));
         let keys: Vec<_> = stored.chain(wanted.iter().map(|row| (&row.tenant, &row.message_id))).collect();
         let mut messages = reads::durable_messages(&keys).into_iter();
         let now = transaction::now();
-        for (lane, rows, rest) in loaded {
-            let job = |row| Job {
-                lane,
-                delivery: Arc::new(row),
-                body: messages.next().flatten().map(|message| message.body),
-                part: None,
-            };
-            self.scheduler.loaded(lane, rows.into_iter().map(job).collect(), rest, now);
+        for Loaded { lane, requests, rest, gathering } in loaded {
+            let mut member = |row| Member { delivery: Arc::new(row), message: messages.next().flatten() };
+            let job = |rows: Vec<_>| Job { lane, members: rows.into_iter().map(&mut member).collect(), part: None };
+            self.scheduler.loaded(lane, requests.into_iter().map(job).collect(), rest, now);
+            gathering.into_iter().for_each(|gathering| self.scheduler.gather(lane, gathering));
         }
         wanted.into_iter().zip(messages).for_each(|(row, message)| self.fan_out(row, message, now));
         unwanted.into_iter().for_each(|row| self.fan_out(row, None, now));
@@ -79,6 +97,9 @@ impl Engine {
             Home::Unused => Mode::Unused,
             Home::Here | Home::Moved => Mode::Delivering,
         };
+        if self.versions_revision != control.versions_revision {
+            (self.versions, self.versions_revision) = (catalog::versions(), control.versions_revision);
+        }
         if mode == self.mode && control.configured == self.configured {
             return false;
         }
@@ -153,25 +174,21 @@ impl Engine {
         }
     }
 
-    fn read_queue(&self, loads: &[Load], now: Time) -> Vec<Loaded> {
-        let ranges: Vec<_> = loads
-            .iter()
-            .map(|load| QueueRange {
-                tests_only: load.tests_only,
-                ..self.tenants.endpoints[load.lane].queue_range(load.from, load.rows + 1)
-            })
-            .collect();
-        let cut = |(load, mut rows): (&Load, Vec<Delivery>)| {
-            let mut bytes = 0;
-            let fits = |row: &&Delivery| {
-                bytes += row.body_bytes;
-                row.position.due_at <= now && bytes <= load.bytes
-            };
-            let count = rows.iter().take(load.rows).take_while(fits).count();
-            let rest = rows.drain(count..).next().map(|row| (row.position, row.body_bytes));
-            (load.lane, rows, rest)
+    fn read_queue(&mut self, loads: &[Load], now: Time) -> Vec<Loaded> {
+        let range = |load: &Load| {
+            let endpoint = &self.tenants.endpoints[load.lane];
+            let rows = endpoint.batch.map_or(load.rows, |rules| batching::rows_for(load, rules));
+            QueueRange { tests_only: load.tests_only, ..endpoint.queue_range(load.from, rows + 1) }
         };
-        loads.iter().zip(reads::queue(&ranges)).map(cut).collect()
+        let found = reads::queue(&loads.iter().map(range).collect::<Vec<_>>());
+        let group = |(load, rows): (&Load, _)| {
+            let (endpoint, max_bytes) = (&self.tenants.endpoints[load.lane], self.settings.max_payload_bytes);
+            match endpoint.batch {
+                Some(rules) => Batcher { endpoint, rules, max_bytes }.group(load, rows, &mut self.scheduler, now),
+                None => one_by_one(load, rows, now),
+            }
+        };
+        loads.iter().zip(found).map(group).collect()
     }
 
     fn read_outbox(&mut self, turns: Vec<Arc<str>>, now: Time) -> Vec<OutboxRow> {
@@ -226,13 +243,13 @@ impl Engine {
             is_listed: false,
         });
         let FanOut { row, parts, in_memory, .. } = &mut self.ledger.fan_outs[id];
-        if let Some(Message { event_type, ordering_key, body }) = message {
-            let document = Document::new(str::from_utf8(&body).unwrap_or_default());
+        if let Some(message @ Message { payload: Payload { event_type, body, .. }, ordering_key, .. }) = &message {
+            let document = Document::new(str::from_utf8(body).unwrap_or_default());
             for (lane, endpoint) in tenant.lanes.iter().map(|lane| (*lane, &self.tenants.endpoints[*lane])) {
                 if endpoint
                     .presence
                     .absence(row.due_at)
-                    .or_else(|| endpoint.subscription.mismatch(&event_type, &document))
+                    .or_else(|| endpoint.subscription.mismatch(event_type, &document))
                     .is_some()
                 {
                     continue;
@@ -249,10 +266,11 @@ impl Engine {
                     created_at: now,
                     attempts: 0,
                     body_bytes: row.body_bytes,
+                    is_test: false,
                 });
-                let job =
-                    Job { lane, delivery: delivery.clone(), body: Some(body.clone()), part: Some((id, parts.len())) };
-                let is_taken = self.scheduler.offer(lane, job, now).is_ok();
+                let members = vec![Member { delivery: delivery.clone(), message: Some(message.clone()) }];
+                let job = Job { lane, members, part: Some((id, parts.len())) };
+                let is_taken = endpoint.batch.is_none() && self.scheduler.offer(lane, job, now).is_ok();
                 *in_memory += usize::from(is_taken);
                 parts.push(Part { lane, delivery, stage: if is_taken { Stage::InMemory } else { Stage::ForTheQueue } });
             }

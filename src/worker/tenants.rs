@@ -10,11 +10,13 @@ use super::dispatch::Scheduler;
 use super::waiting::{Alarms, Line};
 use crate::pg::report;
 use crate::pg::units::DatabaseUnits;
+use crate::policy::batch::BatchRules;
 use crate::policy::circuit::Circuit;
 use crate::policy::cursor::Cursor;
 use crate::policy::endpoint::{Presence, Status, StoredEndpoint, Subscription};
 use crate::policy::error::{Code, Result};
 use crate::policy::options::{Node, Units};
+use crate::policy::payload::Shape;
 use crate::policy::rate::Rate;
 use crate::policy::retry::RetryPolicy;
 use crate::policy::scheduler::{Gate, GroupId, LaneId, LaneRules, Position};
@@ -34,6 +36,9 @@ pub struct Endpoint {
     pub presence: Presence,
     pub timeout: Option<Duration>,
     pub retry_policy: Option<RetryPolicy>,
+    pub version: Option<Arc<str>>,
+    pub shape: Option<Arc<Shape>>,
+    pub batch: Option<BatchRules>,
     rules: LaneRules,
 }
 
@@ -61,6 +66,9 @@ impl Endpoint {
                 max_in_flight: stored.max_in_flight.unwrap_or(settings.max_in_flight) as usize,
                 rate,
             },
+            version: stored.version.as_deref().map(Arc::from),
+            shape: stored.shape(settings)?,
+            batch: stored.batch_rules(&DatabaseUnits)?,
             subscription: Subscription::new(stored.event_types, stored.filter.as_ref())?,
             presence: stored.presence,
         })

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::engine::Engine;
 use super::ledger::{Batch, Ending, FanOut, LOCK_RETRY, Stage, Verdict};
 use crate::pg::transaction;
+use crate::policy::batch::ITEM_OVERHEAD;
 use crate::policy::event::OPERATIONS_TENANT;
 use crate::policy::scheduler::{LaneId, Position};
 use crate::policy::time::Time;
@@ -38,7 +39,7 @@ struct Draft<'a> {
 
 impl Ending {
     fn of<'a>(&'a self, delivery: &'a Delivery) -> Progress<'a> {
-        Progress { delivery, attempt: self.attempt.as_ref() }
+        Progress { delivery, attempt: self.attempt.as_deref() }
     }
 
     fn retry(&self, delivery: &Delivery) -> Option<Position> {
@@ -224,6 +225,7 @@ impl Engine {
             false => self.counts.dispatched += 1,
         }
         for part in parts {
+            self.scheduler.arrived(part.lane, row.body_bytes + ITEM_OVERHEAD + part.delivery.event_type.len());
             match part.stage {
                 Stage::ForTheQueue if ordering_key.is_none() => {
                     self.scheduler.queued(part.lane, part.delivery.position)

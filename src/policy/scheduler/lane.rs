@@ -29,6 +29,14 @@ pub struct LaneRules {
     pub rate: Option<Rate>,
 }
 
+/// A batch waits for so many more rows or bytes, but no longer than until then.
+#[derive(Clone, Copy)]
+pub struct Gathering {
+    pub until: Time,
+    pub rows: usize,
+    pub bytes: usize,
+}
+
 pub struct Ready<J> {
     pub job: J,
     pub expires: Time,
@@ -47,10 +55,13 @@ pub struct Lane<J> {
     pub in_flight: usize,
     /// The deliveries in memory, by seq and with their ordering keys, from ready until recorded.
     held: HashMap<i64, Option<Arc<str>>>,
+    /// The same for those that ride in a batch behind its first.
+    passengers: HashMap<i64, Option<Arc<str>>>,
     /// The ordering keys of those, each with the successor that was passed over for it.
     busy_keys: HashMap<Arc<str>, Option<Position>>,
     /// No row in the queue that is not in memory comes before this.
     pub next: Option<Position>,
+    pub gathering: Option<Gathering>,
     /// The size of the last body seen, as a guess at the next.
     pub body_bytes: usize,
     /// Due rows wait in the queue, so fresh deliveries must line up behind them.
@@ -74,7 +85,9 @@ impl<J: Job> Lane<J> {
             stored_ready: 0,
             in_flight: 0,
             held: HashMap::new(),
+            passengers: HashMap::new(),
             busy_keys: HashMap::new(),
+            gathering: None,
             next: None,
             body_bytes: 0,
             congested: false,
@@ -94,7 +107,8 @@ impl<J: Job> Lane<J> {
 
     /// When to look at the queue next.
     pub fn load_at(&self) -> Option<Time> {
-        self.next.filter(|_| self.rules.gate != Gate::Closed).map(|next| next.due_at.max(self.not_before()))
+        let not_before = self.gathering.map_or(Time(0), |gathering| gathering.until).max(self.not_before());
+        self.next.filter(|_| self.rules.gate != Gate::Closed).map(|next| next.due_at.max(not_before))
     }
 
     /// How many requests the endpoint's own limits let start, if `soon` of those in flight had ended.
@@ -133,36 +147,43 @@ impl<J: Job> Lane<J> {
     }
 
     /// False if the delivery is in memory already, or another with its ordering key is.
-    pub fn hold(&mut self, job: &J) -> bool {
-        let position = job.position();
-        if self.held.contains_key(&position.seq) {
+    pub fn admits(&mut self, position: Position, ordering_key: Option<&Arc<str>>) -> bool {
+        if self.held.contains_key(&position.seq) || self.passengers.contains_key(&position.seq) {
             return false;
         }
-        if let Some(key) = job.ordering_key() {
-            // The head was cancelled in flight, and its successor must still wait for it to land.
-            if let Some(passed_over) = self.busy_keys.get_mut(key) {
-                *passed_over = Some(passed_over.map_or(position, |earlier| earlier.min(position)));
-                return false;
-            }
-            self.busy_keys.insert(key.clone(), None);
+        // The head was cancelled in flight, and its successor must still wait for it to land.
+        let Some(passed_over) = ordering_key.and_then(|key| self.busy_keys.get_mut(key)) else { return true };
+        *passed_over = Some(passed_over.map_or(position, |earlier| earlier.min(position)));
+        false
+    }
+
+    /// Its passengers must have been admitted.
+    pub fn hold(&mut self, job: &J) -> bool {
+        if !self.admits(job.position(), job.ordering_key()) {
+            return false;
         }
-        self.held.insert(position.seq, job.ordering_key().cloned());
+        // Of a batch's deliveries with one key, the first keeps it busy.
+        let mut occupy =
+            |key: Option<&Arc<str>>| key.filter(|key| self.busy_keys.insert((*key).clone(), None).is_none()).cloned();
+        self.held.insert(job.position().seq, occupy(job.ordering_key()));
+        self.passengers.extend(job.passengers().map(|(seq, key)| (seq, occupy(key))));
         true
     }
 
     pub fn release(&mut self, seq: i64) {
-        if let Some(successor) = self.held.remove(&seq).flatten().and_then(|key| self.busy_keys.remove(&key)).flatten()
-        {
+        let key = self.held.remove(&seq).or_else(|| self.passengers.remove(&seq)).flatten();
+        if let Some(successor) = key.and_then(|key| self.busy_keys.remove(&key)).flatten() {
             self.rewind(successor);
         }
-        if self.held.is_empty() {
+        if self.is_empty() {
             // Thousands of lanes would otherwise each keep the memory of their busiest moment.
             self.held.shrink_to(4);
+            self.passengers.shrink_to_fit();
             self.ready.shrink_to(4);
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.held.is_empty()
+        self.held.is_empty() && self.passengers.is_empty()
     }
 }

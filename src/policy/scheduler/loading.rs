@@ -1,11 +1,12 @@
 //! Which rows to read from the queue table.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::lane::Ready;
 use super::rota::Turn;
 use super::slots::Slots;
-use super::{Gate, Job, LINGER, LaneId, MAX_READY, MAX_READY_BYTES, Position, SMALL_BODY, Scheduler};
+use super::{Gate, Gathering, Job, LINGER, LaneId, MAX_READY, MAX_READY_BYTES, Position, SMALL_BODY, Scheduler};
 use crate::policy::time::Time;
 
 const MAX_LOAD: usize = 512;
@@ -72,10 +73,29 @@ impl<J: Job> Scheduler<J> {
         loads
     }
 
+    /// Whether `loaded` would take this row now. One that it would not is read again when it can go.
+    pub fn admits(&mut self, id: LaneId, position: Position, ordering_key: Option<&Arc<str>>) -> bool {
+        self.lanes.get_mut(id).is_some_and(|lane| lane.admits(position, ordering_key))
+    }
+
+    /// Follows `loaded` when the rest is a batch that is not full yet.
+    pub fn gather(&mut self, id: LaneId, gathering: Gathering) {
+        self.change(id, |lane| (lane.gathering, lane.congested) = (Some(gathering), false));
+    }
+
+    /// Tells of a new row, due or not, that may fill a batch.
+    pub fn arrived(&mut self, id: LaneId, bytes: usize) {
+        let Some(gathering) = self.lanes.get_mut(id).and_then(|lane| lane.gathering.as_mut()) else { return };
+        (gathering.rows, gathering.bytes) = (gathering.rows.saturating_sub(1), gathering.bytes.saturating_sub(bytes));
+        if gathering.rows == 0 || gathering.bytes == 0 {
+            self.change(id, |lane| lane.gathering = None);
+        }
+    }
+
     /// Answers a load. `rest` is the position and body size of the first row that was left.
     pub fn loaded(&mut self, id: LaneId, jobs: Vec<J>, rest: Option<(Position, usize)>, now: Time) {
         self.change(id, |lane| {
-            lane.next = rest.map(|(position, _)| position);
+            (lane.next, lane.gathering) = (rest.map(|(position, _)| position), None);
             lane.body_bytes = rest.map_or(0, |(_, bytes)| bytes);
             lane.congested = lane.next.is_some_and(|next| next.due_at <= now);
         });

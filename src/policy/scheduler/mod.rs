@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use slotmap::{SlotMap, new_key_type};
 
-pub use self::lane::{Gate, LaneRules};
+pub use self::lane::{Gate, Gathering, LaneRules};
 use self::lane::{Lane, Ready};
 pub use self::loading::Load;
 use self::rota::{Rota, Turn};
@@ -48,6 +48,11 @@ pub trait Job {
     fn position(&self) -> Position;
     fn body_bytes(&self) -> usize;
     fn ordering_key(&self) -> Option<&Arc<str>>;
+
+    /// The other deliveries of a batch, by seq and with their ordering keys. Each is recorded on its own.
+    fn passengers(&self) -> impl Iterator<Item = (i64, Option<&Arc<str>>)> {
+        std::iter::empty()
+    }
 }
 
 /// Held by a request in flight.
@@ -130,7 +135,7 @@ impl<J: Job> Scheduler<J> {
             if rules.rate != lane.rules.rate {
                 lane.debt.cap(rules.rate, now);
             }
-            (lane.rules, lane.next) = (rules, first);
+            (lane.rules, lane.next, lane.gathering) = (rules, first, None);
             lane.circuit = circuit.unwrap_or(lane.circuit);
             lane.congested = first.is_some_and(|first| first.due_at <= now);
         });
@@ -215,6 +220,7 @@ impl<J: Job> Scheduler<J> {
                 while let Some(Ready { job, stored, .. }) = lane.ready.pop_front_if(|ready| ready.expires <= now) {
                     (count, bytes) = (count + 1, bytes + job.body_bytes());
                     lane.release(job.position().seq);
+                    job.passengers().for_each(|(seq, _)| lane.release(seq));
                     if stored {
                         lane.stored_ready -= 1;
                         lane.rewind(job.position());
@@ -257,6 +263,9 @@ impl<J: Job> Scheduler<J> {
         self.change(id, |lane| {
             lane.release(seq);
             retry.into_iter().for_each(|position| lane.rewind(position));
+            if let Some((gathering, retry)) = lane.gathering.as_mut().zip(retry) {
+                gathering.until = gathering.until.min(retry.due_at);
+            }
         });
     }
 

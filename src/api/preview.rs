@@ -1,0 +1,75 @@
+//! `preview`: takes one event through an endpoint's pipeline, and stores nothing.
+
+use std::time::Duration;
+
+use super::arguments::text;
+use super::send::{read_data, read_event_type};
+use crate::pg::call::Call;
+use crate::pg::process;
+use crate::pg::transaction::now;
+use crate::pg::units::DatabaseUnits;
+use crate::pg::value::Value;
+use crate::policy::batch::batch_id;
+use crate::policy::endpoint::{Status, StoredEndpoint, Subscription};
+use crate::policy::error::{Code, Result};
+use crate::policy::event::{Content, build_body};
+use crate::policy::filter::Document;
+use crate::policy::payload::{Parcel, Payload};
+use crate::policy::settings::Settings;
+use crate::store::catalog::{self, KnownTypes};
+use crate::store::control::{Control, as_owner};
+use crate::store::{endpoints, ids};
+use crate::worker::downgrader::Downgrader;
+
+const POLL: Duration = Duration::from_millis(100);
+
+fn downgrade(payload: &mut Payload, endpoint: &StoredEndpoint, settings: &Settings) -> std::result::Result<(), String> {
+    let Some(pinned) = &endpoint.version else { return Ok(()) };
+    let chain = as_owner(catalog::versions).chain(Some(i64::MAX), pinned, &payload.event_type)?;
+    if chain.functions.is_empty() {
+        return Ok(());
+    }
+    let mut downgrader = Downgrader::default();
+    downgrader.submit((), (), chain.functions, payload, settings);
+    loop {
+        if let Some(((), result)) = downgrader.poll(now()).pop() {
+            return result.map(|body| payload.body = body);
+        }
+        process::wait(None, POLL);
+    }
+}
+
+pub fn preview(call: &Call) -> Result<Value> {
+    let [endpoint_id, event_type, data] = call.arguments();
+    let endpoint_id = text(endpoint_id, "endpoint_id", Code::InvalidOption)?;
+    let (event_type, data) = (read_event_type(event_type)?, read_data(data)?);
+    let (endpoint, settings) = as_owner(|| (endpoints::read(&endpoint_id), Control::read().settings()));
+    let created_at = now();
+    let body =
+        build_body(&Content { event_type: &event_type, data: &data, ..Content::default() }, created_at, &settings)?;
+    as_owner(|| KnownTypes::read().check(&event_type, &data, &settings))?;
+    let answer = |matches, reason: Option<String>, body: Option<String>| {
+        Ok(call.one_row(&[Value::of(matches), Value::of(reason), Value::of(body)]))
+    };
+    let subscription = Subscription::new(endpoint.event_types.clone(), endpoint.filter.as_ref())?;
+    let refusal = match subscription.mismatch(&event_type, &Document::new(&body)) {
+        Some("no_match") => Some(format!("no_match: the event type {event_type} fits none of the endpoint's patterns")),
+        Some(_) => Some("filtered: the body does not meet the endpoint's filter".into()),
+        None => (endpoint.status == Status::Disabled).then(|| "disabled: the endpoint takes no new events".into()),
+    };
+    if refusal.is_some() {
+        return answer(false, refusal, None);
+    }
+    let (message_id, event_type) = (ids::new_id("msg").into(), event_type.into());
+    let mut payload =
+        Payload { message_id, event_type, created_at, is_enveloped: settings.envelope, body: body.into() };
+    let batch = endpoint
+        .batch_rules(&DatabaseUnits)?
+        .map(|_| (batch_id(created_at, [ids::new_ulid()].into_iter()).into(), created_at));
+    let shape = endpoint.shape(&settings)?;
+    let render = |payload| Parcel { payloads: vec![payload], batch, shape, version: None }.render();
+    match downgrade(&mut payload, &endpoint, &settings).and_then(|()| render(payload)) {
+        Ok(body) => answer(true, None, Some(String::from_utf8_lossy(&body).into())),
+        Err(problem) => answer(true, Some(problem), None),
+    }
+}

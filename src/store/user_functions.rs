@@ -1,0 +1,47 @@
+//! Users' SQL functions: resolved when they are saved, and called by name.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use pgrx::pg_sys::Oid;
+
+use super::control::as_owner;
+use crate::pg::value::Value;
+use crate::pg::{spi, transaction};
+use crate::policy::versions::UserFunction;
+
+/// Call this with the caller's own rights and `search_path`. It raises an error unless the function has these
+/// argument types and result, and the caller is a member of `run_as`, which defaults to the caller.
+pub fn resolve(given: &str, arguments: &[&str], result: Option<&str>, run_as: Option<Oid>) -> UserFunction {
+    let signature =
+        if given.trim().ends_with(')') { given.into() } else { format!("{given}({})", arguments.join(", ")) };
+    let find = "SELECT pg_catalog.to_regprocedure($1)::pg_catalog.oid, pg_catalog.current_setting('search_path')";
+    let (found, search_path) =
+        spi::write(find, &[Value::of(signature)], |row| (row.nullable::<Oid>(), row.take())).remove(0);
+    let caller = transaction::current_role();
+    let roles = [caller, run_as.unwrap_or(caller)].map(Value::of);
+    let arguments =
+        [Value::of(given), Value::of(found), Value::array(arguments), Value::of(result), roles[0], roles[1]];
+    let check =
+        "SELECT hookline_internal.check_user_function($1, $2, $3::regtype[], $4::regtype, $5, $6), pg_get_userbyid($6)";
+    let (name, run_as) = as_owner(|| spi::write(check, &arguments, |row| (row.take(), row.take())).remove(0));
+    UserFunction { name, run_as, search_path }
+}
+
+/// Plans are kept by the address of their text.
+fn interned(sql: String) -> &'static str {
+    thread_local! {
+        static TEXTS: RefCell<HashSet<&'static str>> = RefCell::default();
+    }
+    TEXTS.with_borrow_mut(|texts| {
+        let text = texts.get(sql.as_str()).copied().unwrap_or_else(|| sql.leak());
+        texts.insert(text);
+        text
+    })
+}
+
+/// Only in the executor, and as the function's role.
+pub fn call_downgrade(function: &UserFunction, data: &str, event_type: &str) -> Option<String> {
+    let sql = interned(format!("SELECT {}($1::pg_catalog.jsonb, $2)", function.name));
+    spi::read(sql, &[Value::of(data), Value::of(event_type)], |row| row.nullable()).pop()?
+}
