@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.harness import Hang, Reply
-from tests.sending.support import RETRY_LATE, RETRY_SOON, deliver, now, stays_at, wait_fanned_out
+from tests.sending.support import RETRY_LATE, RETRY_SOON, deliver, now, stays_at
 
 
 def test_a_message_cancelled_before_fan_out_is_never_sent(db, receiver):
@@ -89,13 +89,22 @@ def test_a_cancel_just_after_the_first_request_left_stops_the_retries(db, receiv
     assert [row.status for row in db.deliveries()] == ["cancelled"]
 
 
-def test_deliveries_that_wait_for_a_slot_are_cancelled_too(db, receiver):
-    hang = Hang()
-    db.create_endpoint(receiver.script("/", hang), max_in_flight=1)
-    db.send_many(10)
-    [sent] = receiver.wait()
-    db.execute("SELECT hookline.cancel_message(id) FROM hookline.messages WHERE id <> %s", [sent.id])
-    hang.release()
-    wait_fanned_out(db)
-    db.wait_status(sent.id)
-    stays_at(receiver, 1)
+@pytest.mark.parametrize(
+    "stop",
+    [
+        "SELECT hookline.cancel_message(id) FROM hookline.messages WHERE tenant_id = %s",
+        "SELECT hookline.pause_endpoint(id) FROM hookline.endpoints WHERE tenant_id = %s",
+    ],
+    ids=["cancel", "pause"],
+)
+def test_a_slot_that_is_freed_after_the_commit_starts_nothing(db, receiver, stop):
+    # The worker hears of the commit and of the replies at nearly the same time, so one round would prove little.
+    for number in range(30):
+        tenant, hang = f"tenant-{number}", Hang()
+        db.create_endpoint(receiver.script(f"/{tenant}", hang), tenant, max_in_flight=2)
+        db.send_many(10, tenant)
+        receiver.wait(2, f"/{tenant}")
+        db.execute(stop, [tenant])
+        hang.release()
+    db.wait_attempts(2 * 30)
+    stays_at(receiver, 2 * 30)
