@@ -102,7 +102,7 @@ def test_a_database_owner_dumps_as_a_member_of_hookline_backup(source, receiver)
 
     refused = cluster.tool(*dump, check=False)
     assert refused.returncode != 0
-    assert "permission denied" in refused.stderr
+    assert re.search("permission denied|lack SELECT privilege", refused.stderr)
 
     source.execute(f"GRANT hookline_backup TO {owner}")
     cluster.tool(*dump)
