@@ -8,7 +8,6 @@ import difflib
 import pytest
 
 from tests.harness import ROOT, holds_for
-from tests.harness.install import install_script
 from tests.harness.watching import complaints
 
 OLDER = "0.0.0"
@@ -20,7 +19,8 @@ def upgrade_script(install):
     """Offers the made-up version, and gives the path of its upgrade script."""
     older = install.extension_dir / f"hookline--{OLDER}.sql"
     upgrade = install.extension_dir / f"hookline--{OLDER}--{install.version}.sql"
-    older.write_text(install_script() + (ROOT / "tests/fixtures/older_schema.sql").read_text())
+    current = install.extension_dir / f"hookline--{install.version}.sql"
+    older.write_text(current.read_text() + (ROOT / "tests/fixtures/older_schema.sql").read_text())
     upgrade.write_text("\n".join(UPGRADE_STATEMENTS))
     for script in [older, upgrade]:
         script.chmod(0o644)
