@@ -42,17 +42,18 @@ soak: build python ## Run the crash test at full length
 	HOOKLINE_SOAK=1 $(TOOLS)/pytest tests/test_crash.py
 
 bench: release python ## Measure a release build; BENCH= takes the benchmarks' arguments
-	@scripts/setup.sh nginx
+	@scripts/setup.sh nginx graphile
 	PATH="$$PATH:$(abspath .build/nginx/usr/sbin)" HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) \
 		$(TOOLS)/python -m benches $(BENCH)
 
-lint: ## Check the Rust, Python, shell and SQL
-	@scripts/setup.sh build python lint
+lint: ## Check the Rust, Python, JavaScript, shell and SQL
+	@scripts/setup.sh build python lint graphile
 	cargo fmt --check
 	scripts/cargo.sh clippy --features fault-injection --all-targets -- -D warnings
 	$(TOOLS)/ruff format --check
 	$(TOOLS)/ruff check
 	$(TOOLS)/mypy
+	.build/graphile/node_modules/.bin/tsc --project benches/graphile
 	$(TOOLS)/shellcheck --external-sources .ci/run scripts/*.sh
 	scripts/pgspot.sh
 

@@ -14,28 +14,31 @@ import psutil
 from tests.harness import Install
 from tests.harness.system import run
 
-from . import cost, isolation, speed
-from .rig import BODY_BYTES, SERVER_CONFIG, Figure, Result, Rig
+from . import alternative, cost, growth, isolation, speed
+from .measure import Figure, Result
+from .rig import BODY_BYTES, SERVER_CONFIG, Rig
 
 SCENARIOS: dict[str, Callable[[Rig], Result]] = {
     scenario.__name__: scenario
     for scenario in (
-        *(speed.drain, speed.latency, speed.tenants, speed.fanout, speed.tls, speed.slow),
+        *(speed.drain, speed.latency, speed.sustained, speed.tenants, speed.fanout, speed.tls, speed.slow),
         *(isolation.hanging, isolation.circuit),
-        *(cost.memory, cost.send, cost.storage),
+        *(growth.large, growth.snapshot),
+        *(cost.memory, cost.bodies, cost.send, cost.storage),
     )
 }
-DEFAULT = ["drain", "latency"]
+DEFAULT = ["drain", "latency", "sustained"]
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "".join(f"  {name:9}{scenario.__doc__}\n" for name, scenario in SCENARIOS.items())
+    listing = "".join(f"  {name:11}{scenario.__doc__}\n" for name, scenario in SCENARIOS.items())
     parser = argparse.ArgumentParser(
         prog="python -m benches", epilog=f"benchmarks:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("names", nargs="*", default=DEFAULT, help=f"benchmarks, or all (default: {' '.join(DEFAULT)})")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of messages (default: 1)")
     parser.add_argument("--runs", type=int, default=3, help="runs of each, on new clusters (default: 3)")
+    parser.add_argument("--no-alternative", action="store_true", help=f"leave {alternative.NAME} out")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - {*SCENARIOS, "all"}:
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; choose from: {', '.join(SCENARIOS)}, all")
@@ -46,14 +49,21 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def print_setup(install: Install, scale: float, runs: int) -> None:
+def print_setup(install: Install, scale: float, runs: int, with_alternative: bool) -> None:
     memory = psutil.virtual_memory().total / 2**30
     print(f"machine  {platform.machine()}, {len(psutil.Process().cpu_affinity())} cores, {memory:.0f} GiB")
     print(f"server   {run([install.pg_config, '--version']).stdout.strip()}, ", end="")
     print(", ".join(f"{name} = {value}" for name, value in SERVER_CONFIG.items()))
     print(f"library  {install.library}")
+    if with_alternative:
+        print(f"against  {alternative.describe()}")
     print(f"load     {BODY_BYTES}-byte bodies, HMAC signatures, full history, scale {scale:g}")
-    print(f"figures  median of {runs}, with the lowest and highest" if runs > 1 else "figures  one run", flush=True)
+    print(
+        f"figures  median of {runs}, with the lowest and highest; ratios are taken within each run"
+        if runs > 1
+        else "figures  one run",
+        flush=True,
+    )
 
 
 def print_figure(runs: tuple[Figure, ...]) -> None:
@@ -62,7 +72,7 @@ def print_figure(runs: tuple[Figure, ...]) -> None:
         f"{value:,.{runs[0].decimals}f}" for value in (values[0], statistics.median(values), values[-1])
     )
     spread = f"({low} to {high})" if len(runs) > 1 else ""
-    print(f"  {runs[0].name:48}{middle:>10} {runs[0].unit:6}{spread}".rstrip(), flush=True)
+    print(f"  {runs[0].name:56}{middle:>10} {runs[0].unit:6}{spread}".rstrip(), flush=True)
 
 
 def main() -> None:
@@ -72,13 +82,13 @@ def main() -> None:
     _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
     with Install() as install:
-        print_setup(install, arguments.scale, arguments.runs)
+        print_setup(install, arguments.scale, arguments.runs, not arguments.no_alternative)
         for name in arguments.names:
             print(f"\n{name}: {SCENARIOS[name].__doc__}", flush=True)
             results = []
             for _ in range(arguments.runs):
                 with contextlib.ExitStack() as stack:
-                    rig = Rig(stack, install, arguments.scale)
+                    rig = Rig(stack, install, arguments.scale, not arguments.no_alternative)
                     results.append(SCENARIOS[name](rig))
                     limits = rig.limits()
             print(f"  {results[0].load}\n  {limits}")

@@ -1,39 +1,10 @@
 """What Hookline costs the database: memory, time in the caller's transaction, and bytes."""
 
-import contextlib
-import re
-import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-
-import psutil
-
-from .rig import BACKLOG, BODY_BYTES, DATA, Figure, Result, Rig, check
+from .measure import Figure, Result, peak_memory
+from .rig import BACKLOG, BODY_BYTES, Rig, check, data_for
 
 PLAIN_TABLE = """CREATE TABLE plain (id bigserial PRIMARY KEY, tenant_id text NOT NULL, event_type text NOT NULL,
                                      body json NOT NULL, created_at timestamptz NOT NULL DEFAULT now())"""
-
-
-@contextlib.contextmanager
-def _peak_memory(pid: int, name: str, figures: list[Figure]) -> Iterator[None]:
-    """Adds the most private memory that the process had during the block, so without shared buffers and files."""
-    process, done = psutil.Process(pid), threading.Event()
-
-    def watch() -> int:
-        peak = 0
-        while True:
-            usage = process.memory_info()
-            peak = max(peak, usage.rss - usage.shared)
-            if done.wait(0.01):
-                return peak
-
-    with ThreadPoolExecutor() as pool:
-        peak = pool.submit(watch)
-        try:
-            yield
-        finally:
-            done.set()
-    figures.append(Figure(f"peak while {name}", peak.result() / 1e6, "MB", 1))
 
 
 def memory(rig: Rig) -> Result:
@@ -42,22 +13,35 @@ def memory(rig: Rig) -> Result:
     endpoint_id = rig.db.value("SELECT id FROM hookline.endpoints")
     figures: list[Figure] = []
     rig.db.call("pause_endpoint", endpoint_id)
-    with _peak_memory(rig.worker_pid, "queueing them for a paused endpoint", figures):
+    with peak_memory(rig.worker_pid, "queueing them for a paused endpoint", figures):
         rig.send(group, pending)
         rig.wait_fanned_out()
     check(rig.count_deliveries(group, "pending") == pending, "deliveries of the paused endpoint are missing")
-    with _peak_memory(rig.worker_pid, "delivering them", figures):
+    with peak_memory(rig.worker_pid, "delivering them", figures):
         rig.db.call("enable_endpoint", endpoint_id)
         rig.wait_delivered(group, pending)
     return Result(f"pending = {pending:,}, to nginx", figures)
 
 
+def bodies(rig: Rig) -> Result:
+    """The worker's private memory with 1 MiB bodies, which slow receivers keep in flight."""
+    group, size = rig.group("slow", rig.recorder(), tenants=50), 2**20
+    messages = rig.scaled(1000, least=group.tenants)
+    figures: list[Figure] = []
+    with peak_memory(rig.worker_pid, "delivering them", figures):
+        rate = rig.drain_rate(group, messages, data_for(size))
+    _check_body_bytes(rig, size)
+    return Result(f"messages = {messages:,}, tenants = {group.tenants}", [*figures, Figure("deliveries", rate, "/s")])
+
+
+def _check_body_bytes(rig: Rig, expected: int) -> None:
+    sizes = rig.db.column("SELECT DISTINCT octet_length(body) FROM hookline.messages")
+    check(sizes == [expected], f"bodies have {sizes} bytes")
+
+
 def _pgbench(rig: Rig, statement: str, clients: int, transactions: int) -> float:
-    script = rig.cluster.write_file("pgbench.sql", statement)
     rig.db.execute("CHECKPOINT")
-    options = ["--no-vacuum", "--protocol=prepared", f"--client={clients}", f"--transactions={transactions // clients}"]
-    report = rig.cluster.tool("pgbench", *options, f"--define=data={DATA}", f"--file={script}", rig.db.name).stdout
-    return float(re.findall(r"tps = ([\d.]+)", report)[-1])
+    return rig.pgbench(rig.db, statement, clients, f"--transactions={transactions // clients}")
 
 
 def send(rig: Rig) -> Result:
@@ -69,7 +53,7 @@ def send(rig: Rig) -> Result:
     for clients, count in transactions.items():
         values = f"'{group.name}0', 'order.paid', CAST(:data AS json)"
         plain = _pgbench(rig, f"INSERT INTO plain (tenant_id, event_type, body) VALUES ({values})", clients, count)
-        sent = _pgbench(rig, f"SELECT hookline.send({values})", clients, count)
+        sent = _pgbench(rig, group.pgbench_send, clients, count)
         figures += [
             Figure(f"clients = {clients}: plain insert", plain, "/s"),
             Figure(f"clients = {clients}: send", sent, "/s"),
@@ -105,8 +89,7 @@ def storage(rig: Rig) -> Result:
     rig.wait_delivered(group, messages)
     rig.db.execute("VACUUM")
     mark()
-    sizes = rig.db.column("SELECT DISTINCT octet_length(body) FROM hookline.messages")
-    check(sizes == [BODY_BYTES], f"bodies have {sizes} bytes")
+    _check_body_bytes(rig, BODY_BYTES)
 
     grown = {table: size - empty[table] for table, size in _table_bytes(rig).items()}
     totals = {

@@ -1,6 +1,7 @@
 """What other tenants' trouble costs a healthy one."""
 
-from .rig import BACKLOG, SENDS_PER_SECOND, Figure, Result, Rig, check
+from .measure import SENDS_PER_SECOND, Figure, Result
+from .rig import BACKLOG, Rig, check
 
 
 def hanging(rig: Rig) -> Result:

@@ -1,36 +1,32 @@
-"""A durable cluster for one run, and the two measurements that most benchmarks make."""
+"""A durable cluster for one run, and the measurements that most benchmarks make."""
 
 import contextlib
-import math
-import statistics
+import re
 import sys
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from tests.harness import LOOPBACK_CONFIG, Authority, Cluster, Install, wait_for
+from tests.harness import LOOPBACK_CONFIG, Authority, Cluster, Database, Install, wait_for
+from tests.harness.cluster import Config
 
 from . import receivers
+from .measure import Figure, latency_figures, rate_since, timed_sends
 from .receivers import Arrivals
 
 SERVER_CONFIG = {"fsync": "on", "synchronous_commit": "on", "shared_buffers": "1GB", "max_wal_size": "8GB"}
 BACKLOG = 200_000
 BODY_BYTES = 500
 _EMPTY_BODY = '{"type":"order.paid","timestamp":"2000-01-01T00:00:00.000Z","data":{"note":""}}'
-DATA = f'{{"note":"{"x" * (BODY_BYTES - len(_EMPTY_BODY))}"}}'
-SENDS_PER_SECOND = 100
 WARM_UP_SENDS = 10
 
 
-class Figure(NamedTuple):
-    name: str
-    value: float
-    unit: str = ""
-    decimals: int = 0
+def data_for(body_bytes: int) -> str:
+    return f'{{"note":"{"x" * (body_bytes - len(_EMPTY_BODY))}"}}'
 
 
-class Result(NamedTuple):
-    load: str
-    figures: list[Figure]
+DATA = data_for(BODY_BYTES)
+BODY = _EMPTY_BODY.replace(data_for(0), DATA)
 
 
 class Group(NamedTuple):
@@ -42,6 +38,10 @@ class Group(NamedTuple):
     tenants: int
     endpoints_each: int
 
+    @property
+    def pgbench_send(self) -> str:
+        return f"SELECT hookline.send('{self.name}0', 'order.paid', CAST(:data AS json))"
+
 
 def check(holds: bool, problem: str) -> None:
     if not holds:
@@ -51,14 +51,35 @@ def check(holds: bool, problem: str) -> None:
 class Rig:
     """All that it starts ends with `stack`."""
 
-    def __init__(self, stack: contextlib.ExitStack, install: Install, scale: float) -> None:
+    def __init__(self, stack: contextlib.ExitStack, install: Install, scale: float, with_alternative: bool) -> None:
+        self.with_alternative = with_alternative
         self._stack = stack
         self._scale = scale
         self._authority = Authority()
         self.cluster = stack.enter_context(Cluster(install, {**LOOPBACK_CONFIG, **SERVER_CONFIG}))
         self.cluster.config["hookline.ca_file"] = self.cluster.write_file("ca.pem", self._authority.pem)
         stack.push(self._check_server_log)
-        self.db = self.cluster.start().create_database()
+        self.cluster.start()
+        self._create_database()
+
+    def _create_database(self) -> None:
+        self.db = self.cluster.create_database()
+        [self.worker_pid] = self.db.wait_workers()
+
+    def start_over(self) -> None:
+        """A new database and worker, so that the next measurement meets no rows or autovacuum of the last."""
+        self.cluster.drop_database(self.db.name)
+        self._create_database()
+
+    @contextlib.contextmanager
+    def restarted(self, config: Config) -> Iterator[None]:
+        """Runs the server with other settings for the length of a block."""
+        before = {name: self.cluster.config.get(name) for name in config}
+        self.cluster.restart(config=config)
+        yield
+        # Or the shutdown's own checkpoint could outlast the wait for it.
+        self.db.execute("CHECKPOINT")
+        self.cluster.restart(config=before)
         [self.worker_pid] = self.db.wait_workers()
 
     def _check_server_log(self, error: type[BaseException] | None, *_: object) -> None:
@@ -93,16 +114,24 @@ class Rig:
         )
         return Group(name, receiver, prefix, tenants, endpoints_each)
 
-    def send(self, group: Group, messages: int) -> None:
+    def send(self, group: Group, messages: int, data: str = DATA) -> None:
         """In one transaction, to the group's tenants in turn."""
         self.db.execute(
             """SELECT count(hookline.send(%s::text || n %% %s::int, 'order.paid', %s::json))
                FROM generate_series(1, %s::int) n""",
-            [group.name, group.tenants, DATA, messages],
+            [group.name, group.tenants, data, messages],
         )
 
+    def pgbench(self, db: Database, statement: str, clients: int, *options: str) -> float:
+        """Transactions a second. The statement may use :data and :body."""
+        script = self.cluster.write_file("pgbench.sql", statement)
+        fixed = ["--no-vacuum", "--protocol=prepared", f"--define=data={DATA}", f"--define=body={BODY}"]
+        report = self.cluster.tool("pgbench", *fixed, f"--client={clients}", *options, f"--file={script}", db.name)
+        return float(re.findall(r"tps = ([\d.]+)", report.stdout)[-1])
+
     def count_deliveries(self, group: Group, status: str) -> int:
-        query = "SELECT count(*) FROM hookline.deliveries WHERE starts_with(tenant_id, %s) AND status = %s"
+        query = """SELECT count(*) FROM hookline.deliveries
+                   WHERE event_type = 'order.paid' AND starts_with(tenant_id, %s) AND status = %s"""
         return int(self.db.value(query, [group.name, status]))
 
     def wait_fanned_out(self) -> None:
@@ -116,33 +145,17 @@ class Rig:
         check(self.db.worker_pids() == [self.worker_pid], "the worker restarted")
         return arrivals
 
-    def drain_rate(self, group: Group, messages: int) -> float:
+    def drain_rate(self, group: Group, messages: int, data: str = DATA) -> float:
         """Deliveries a second, from resume() until the receiver has the last of a backlog."""
         self.db.call("pause")
-        self.send(group, messages)
+        self.send(group, messages, data)
         self.db.execute("CHECKPOINT")
         check(not group.receiver.read(group.prefix), "requests came during the pause")
         started = time.time()
         self.db.call("resume")
-        arrivals = self.wait_delivered(group, messages * group.endpoints_each)
-        return len(arrivals) / (max(arrival.at for arrival in arrivals) - started)
-
-    def timed_sends(self, group: Group, count: int) -> dict[str, float]:
-        """Sends at a steady rate, a transaction each. Returns when the client began each message's COMMIT."""
-        commits, started = {}, time.monotonic()
-        for index in range(count):
-            time.sleep(max(0, started + index / SENDS_PER_SECOND - time.monotonic()))
-            with self.db.connection.transaction():
-                message_id = self.db.value(
-                    "SELECT hookline.send(%s::text, 'order.paid', %s::json)", [f"{group.name}0", DATA]
-                )
-                commits[message_id] = time.time()
-        return commits
+        return rate_since(started, self.wait_delivered(group, messages * group.endpoints_each))
 
     def latency(self, group: Group, count: int, warm_up: int = WARM_UP_SENDS) -> list[Figure]:
-        """From before the COMMIT, so with its flush to disk, until the receiver has read the request."""
-        commits = self.timed_sends(group, warm_up + count)
-        arrived = {arrival.message_id: arrival.at for arrival in self.wait_delivered(group, len(commits))}
-        waits = sorted((arrived[message_id] - at) * 1000 for message_id, at in list(commits.items())[warm_up:])
-        figures = {"median": statistics.median(waits), "p99": waits[math.ceil(count * 0.99) - 1], "worst": waits[-1]}
-        return [Figure(f"COMMIT to receiver, {name}", value, "ms", 2) for name, value in figures.items()]
+        query = "SELECT hookline.send(%s::text, 'order.paid', %s::json)"
+        commits = timed_sends(self.db, query, [f"{group.name}0", DATA], warm_up + count)
+        return latency_figures(commits[warm_up:], self.wait_delivered(group, len(commits)))

@@ -1,21 +1,44 @@
 """How fast deliveries go out."""
 
-from .receivers import SLOW_SECONDS
-from .rig import BACKLOG, SENDS_PER_SECOND, Figure, Result, Rig
+import time
+from collections.abc import Callable
+
+from tests.harness import Database
+
+from . import alternative
+from .measure import SENDS_PER_SECOND, Figure, Result, compared, rate_since
+from .receivers import SLOW_SECONDS, Arrival, Arrivals
+from .rig import BACKLOG, Rig
+
+CLIENTS = 16
+
+
+def one_endpoint_rate(rig: Rig, receiver: Arrivals) -> Figure:
+    """Leaves the rig with an empty database."""
+    rate = rig.drain_rate(rig.group("single", receiver), rig.scaled(BACKLOG))
+    rig.start_over()
+    return Figure("deliveries", rate, "/s")
 
 
 def _drain(rig: Rig, tenants: int = 1, endpoints_each: int = 1, tls: bool = False) -> Result:
-    group = rig.group("bulk", rig.nginx(tls), tenants, endpoints_each)
+    plain = rig.nginx()
+    baseline = one_endpoint_rate(rig, plain)
+    group = rig.group("bulk", rig.nginx(tls=True) if tls else plain, tenants, endpoints_each)
     messages = rig.scaled(BACKLOG // endpoints_each, least=tenants)
     return Result(
         f"messages = {messages:,}, tenants = {tenants:,}, endpoints of each = {endpoints_each}, to nginx",
-        [Figure("deliveries", rig.drain_rate(group, messages), "/s")],
+        compared([Figure("deliveries", rig.drain_rate(group, messages), "/s")], [baseline], "one endpoint"),
     )
 
 
 def drain(rig: Rig) -> Result:
     """A backlog to one endpoint."""
-    return _drain(rig)
+    receiver, messages = rig.nginx(), rig.scaled(BACKLOG)
+    figures = [one_endpoint_rate(rig, receiver)]
+    if rig.with_alternative:
+        with alternative.graphile(rig.cluster, receiver) as other:
+            figures = compared(figures, [Figure("deliveries", other.drain_rate(messages), "/s")], alternative.NAME)
+    return Result(f"messages = {messages:,}, to nginx", figures)
 
 
 def tenants(rig: Rig) -> Result:
@@ -35,10 +58,40 @@ def tls(rig: Rig) -> Result:
 
 def latency(rig: Rig) -> Result:
     """Single sends to an otherwise idle worker."""
-    sends = rig.scaled(1000)
-    return Result(
-        f"{sends:,} sends at {SENDS_PER_SECOND} a second", rig.latency(rig.group("fast", rig.recorder()), sends)
-    )
+    # nginx notes whole milliseconds, which is too coarse here.
+    receiver, sends = rig.recorder(), rig.scaled(1000)
+    figures = rig.latency(rig.group("fast", receiver), sends)
+    if rig.with_alternative:
+        with alternative.graphile(rig.cluster, receiver) as other:
+            figures = compared(figures, other.latency(sends), alternative.NAME)
+    return Result(f"{sends:,} sends at {SENDS_PER_SECOND} a second", figures)
+
+
+def sustained(rig: Rig) -> Result:
+    """16 clients send as fast as they can, while delivery runs."""
+    receiver, each = rig.nginx(), rig.scaled(4000)
+
+    def measure(db: Database, statement: str, wait_delivered: Callable[[int], list[Arrival]]) -> list[Figure]:
+        db.execute("CHECKPOINT")
+        started = time.time()
+        rig.pgbench(db, statement, CLIENTS, f"--transactions={each}")
+        sent_at = time.time()
+        arrivals = wait_delivered(each * CLIENTS)
+        kept_up = sum(arrival.at <= sent_at for arrival in arrivals) / len(arrivals)
+        return [
+            Figure("sent and delivered", rate_since(started, arrivals), "/s"),
+            Figure("share delivered when the sends end", kept_up, decimals=2),
+        ]
+
+    group = rig.group("bulk", receiver)
+    figures = measure(rig.db, group.pgbench_send, lambda count: rig.wait_delivered(group, count))
+    if rig.with_alternative:
+        rig.start_over()
+        with alternative.graphile(rig.cluster, receiver) as other:
+            other.start()
+            theirs = measure(other.db, other.add_job(":body"), other.wait_delivered)
+        figures = compared(figures, theirs, alternative.NAME)
+    return Result(f"pgbench, prepared, transactions = {each * CLIENTS:,}, to nginx", figures)
 
 
 def slow(rig: Rig) -> Result:

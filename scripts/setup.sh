@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, nginx.
+# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, graphile, nginx.
 source scripts/common.sh
 
 VENV=.build/venv
@@ -94,17 +94,22 @@ need_proxy() {
     install_missing
 }
 
-need_node() {
-    cmp -s scripts/node/package-lock.json .build/node/installed && return
+# Takes the folder with package.json and its lock file, and the folder to install into.
+npm_install() {
+    cmp -s "$1/package-lock.json" "$2/installed" && return
     have node || lacks nodejs nodejs nodejs
     have npm || lacks npm npm npm
     install_missing
-    say "installing the npm packages of scripts/node into .build/node"
-    mkdir -p .build/node
-    cp scripts/node/package*.json .build/node
-    (cd .build/node && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null)
-    cp scripts/node/package-lock.json .build/node/installed
+    say "installing the npm packages of $1 into $2"
+    mkdir -p "$2"
+    cp "$1"/package*.json "$2"
+    (cd "$2" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null)
+    cp "$1/package-lock.json" "$2/installed"
 }
+
+need_node() { npm_install scripts/node .build/node; }
+
+need_graphile() { npm_install benches/graphile .build/graphile; }
 
 need_nginx() {
     if have nginx || [[ -x /usr/sbin/nginx || -x .build/nginx/usr/sbin/nginx ]]; then return; fi

@@ -1,0 +1,88 @@
+"""Figures, and ways to take them that do not depend on what sends the webhooks."""
+
+import contextlib
+import math
+import statistics
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import psutil
+
+from tests.harness import Database
+
+from .receivers import Arrival
+
+SENDS_PER_SECOND = 100
+
+
+class Figure(NamedTuple):
+    name: str
+    value: float
+    unit: str = ""
+    decimals: int = 0
+
+
+class Result(NamedTuple):
+    load: str
+    figures: list[Figure]
+
+
+class Commit(NamedTuple):
+    message_id: str
+    began_at: float
+
+
+def compared(ours: list[Figure], others: list[Figure], other_name: str) -> list[Figure]:
+    """Each of our figures, then its counterpart, then ours divided by that."""
+    figures = []
+    for our, other in zip(ours, others, strict=True):
+        ratio = our.value / other.value if other.value else math.inf
+        figures += [our, other._replace(name=f"  {other_name}"), Figure(f"  ratio to {other_name}", ratio, decimals=2)]
+    return figures
+
+
+def rate_since(started: float, arrivals: list[Arrival]) -> float:
+    return len(arrivals) / (max(arrival.at for arrival in arrivals) - started)
+
+
+def timed_sends(db: Database, query: str, params: list[str], count: int) -> list[Commit]:
+    """Runs a query that returns a message's id at a steady rate, a transaction each."""
+    commits, started = [], time.monotonic()
+    for index in range(count):
+        time.sleep(max(0, started + index / SENDS_PER_SECOND - time.monotonic()))
+        with db.connection.transaction():
+            commits.append(Commit(str(db.value(query, params)), time.time()))
+    return commits
+
+
+def latency_figures(commits: list[Commit], arrivals: list[Arrival]) -> list[Figure]:
+    """From before the COMMIT, so with its flush to disk, until the receiver has read the request."""
+    arrived = {arrival.message_id: arrival.at for arrival in arrivals}
+    waits = sorted((arrived[commit.message_id] - commit.began_at) * 1000 for commit in commits)
+    figures = {"median": statistics.median(waits), "p99": waits[math.ceil(len(waits) * 0.99) - 1], "worst": waits[-1]}
+    return [Figure(f"COMMIT to receiver, {name}", value, "ms", 2) for name, value in figures.items()]
+
+
+@contextlib.contextmanager
+def peak_memory(pid: int, name: str, figures: list[Figure]) -> Iterator[None]:
+    """Adds the most private memory that the process had during the block, so without shared buffers and files."""
+    process, done = psutil.Process(pid), threading.Event()
+
+    def watch() -> int:
+        peak = 0
+        while True:
+            usage = process.memory_info()
+            peak = max(peak, usage.rss - usage.shared)
+            if done.wait(0.01):
+                return peak
+
+    with ThreadPoolExecutor() as pool:
+        peak = pool.submit(watch)
+        try:
+            yield
+        finally:
+            done.set()
+    figures.append(Figure(f"peak while {name}", peak.result() / 1e6, "MB", 1))
