@@ -15,6 +15,7 @@ def basic(login):
     ("auth", "header", "value"),
     [
         ({"type": "bearer", "token": "t0ken"}, "authorization", "Bearer t0ken"),
+        ({"type": "bearer", "token": "Bearer t0ken\n"}, "authorization", "Bearer t0ken"),
         ({"type": "basic", "username": "zoë", "password": "pa:ss wörd"}, "authorization", basic("zoë:pa:ss wörd")),
         ({"type": "basic", "username": "sk_key", "password": ""}, "authorization", basic("sk_key:")),
         ({"type": "header", "name": "X-Api-Key", "value": "k3y"}, "x-api-key", "k3y"),
