@@ -25,6 +25,26 @@ def restart_worker(db):
     db.wait_workers()
 
 
+def use_payload_features(session, receiver):
+    """A watch also has event triggers, which the owner's own DDL fires."""
+    session.execute("CREATE TABLE public.notes (id pg_catalog.int4 PRIMARY KEY, old pg_catalog.text)")
+    session.execute("""CREATE FUNCTION public.to_v1(pg_catalog.jsonb, pg_catalog.text) RETURNS pg_catalog.jsonb
+                       LANGUAGE sql AS 'SELECT pg_catalog.to_jsonb(current_user)' """)
+    session.call("define_event_type", "notes.created", schema={"required": ["id"]})
+    session.call("define_version", "v1")
+    pinned = session.create_endpoint(receiver.url("/pinned"), "pinned")
+    session.call("define_version", "v2")
+    session.call("define_downgrade", "v2", "*", "public.to_v1")
+    session.call("watch_table", "public.notes", tenant_id="pinned")
+    session.execute("ALTER TABLE public.notes RENAME old TO new")
+    session.execute("INSERT INTO public.notes VALUES (1)")
+    assert receiver.wait(1, "/pinned")[0].data == session.user
+    session.call("preview", pinned.id, "notes.created", {"id": 1})
+    session.call("asyncapi")
+    session.call("typescript")
+    session.execute("DROP TABLE public.notes")
+
+
 def use_everything(session, db, receiver):
     """Calls the API in `session`, and takes the worker through a success, a retry, a death and a disable.
 
@@ -55,6 +75,7 @@ def use_everything(session, db, receiver):
     session.call("retry_dead")
     session.call("resume")
     db.wait_status(session.call("send_test", endpoint.id))
+    use_payload_features(session, receiver)
     session.call("explain_message", first)
     for view in db.column("SELECT viewname FROM pg_views WHERE schemaname = 'hookline'"):
         session.execute(f"SELECT * FROM hookline.{view}")
