@@ -45,7 +45,7 @@ pub fn read_headers(node: &Node) -> Result<HeaderMap> {
             _ => entry.text(MAX_VALUE_LENGTH)?,
         };
         let mut value = HeaderValue::try_from(text.trim_matches(' '))
-            .map_err(|_| entry.expected("one line without control characters"))?;
+            .map_err(|_| entry.expected("one line of ASCII text without control characters"))?;
         value.set_sensitive(true);
         if headers.insert(name, value).is_some() {
             return Err(entry.fault("is given twice", "Header names ignore letter case; keep one of them."));
