@@ -196,6 +196,7 @@ CREATE INDEX history_by_delivery ON hookline_internal.history (delivery_id);
 CREATE INDEX history_by_message ON hookline_internal.history (message_id);
 CREATE INDEX history_attempts_by_tenant ON hookline_internal.history (tenant_id, id);
 CREATE INDEX history_attempts_by_endpoint ON hookline_internal.history (endpoint_id, id) WHERE number IS NOT NULL;
+CREATE INDEX history_by_batch ON hookline_internal.history (batch_id) WHERE batch_id IS NOT NULL;
 CREATE INDEX history_ends_by_tenant ON hookline_internal.history (tenant_id, delivery_id) WHERE status IS NOT NULL;
 CREATE INDEX history_ends_by_endpoint ON hookline_internal.history (endpoint_id, delivery_id) WHERE status IS NOT NULL;
 CREATE INDEX history_dead ON hookline_internal.history (delivery_id) WHERE status = 'dead';

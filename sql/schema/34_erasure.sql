@@ -57,6 +57,10 @@ BEGIN
     END LOOP;
     UPDATE hookline_internal.history h SET response_body = NULL, response_headers = NULL
     WHERE h.message_id = ANY (message_ids) AND num_nonnulls(h.response_body, h.response_headers) > 0;
+    -- The other events of a batch each hold a copy of its one response.
+    UPDATE hookline_internal.history h SET response_body = NULL, response_headers = NULL
+    WHERE h.batch_id = ANY (ARRAY(SELECT DISTINCT own.batch_id FROM hookline_internal.history own WHERE own.message_id = ANY (message_ids)))
+      AND (h.response_body IS NOT NULL OR h.response_headers IS NOT NULL);
     -- A user's function may have quoted the payload in its error.
     UPDATE hookline_internal.history h SET error = split_part(h.error, ': ', 1)
     WHERE h.message_id = ANY (message_ids) AND h.error LIKE 'the downgrade %: %';

@@ -93,7 +93,7 @@ BEGIN
     ELSIF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = watched AND tgname = 'hookline_watch') THEN
         EXECUTE format('DROP TRIGGER hookline_watch ON %s', watched);
     END IF;
-    PERFORM hookline_internal.audit('unwatch_table', NULL, watched::text, before);
+    PERFORM hookline_internal.audit('unwatch_table', before ->> 'tenant_id', watched::text, before);
     RETURN true;
 END
 $$;

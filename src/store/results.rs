@@ -1,5 +1,6 @@
 //! What a worker writes, gathered so that each table takes one statement.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::reads::Delivery;
@@ -37,6 +38,12 @@ impl<'a> Progress<'a> {
     pub fn error(self) -> Option<&'a str> {
         Some(&self.outcome()?.failure.as_ref()?.message)
     }
+
+    /// Without the words of a user's function, which may quote the payload.
+    pub fn bare_error(self) -> Option<&'a str> {
+        let error = self.error()?;
+        Some(error.split_once(": ").filter(|_| error.starts_with("the downgrade ")).map_or(error, |(bare, _)| bare))
+    }
 }
 
 pub struct HistoryRow<'a> {
@@ -47,8 +54,15 @@ pub struct HistoryRow<'a> {
 }
 
 impl<'a> HistoryRow<'a> {
-    fn response(&self) -> Option<&'a Outcome> {
-        self.progress.outcome().filter(|_| !self.is_erased)
+    fn batch_id(&self) -> Option<&'a Arc<str>> {
+        self.progress.attempt?.batch_id.as_ref()
+    }
+
+    /// A batch has one response, which may quote any of its events.
+    fn response(&self, erased_batches: &HashSet<&Arc<str>>) -> Option<&'a Outcome> {
+        self.progress
+            .outcome()
+            .filter(|_| !self.is_erased && self.batch_id().is_none_or(|id| !erased_batches.contains(id)))
     }
 }
 
@@ -110,6 +124,7 @@ impl Rows<'_> {
     }
 
     fn write_history(&self, worker: &str) {
+        let erased_batches = self.history.iter().filter(|row| row.is_erased).filter_map(HistoryRow::batch_id).collect();
         let arguments = columns!(self.history, |row| [
             ids::new_id("att"),
             row.progress.delivery.id(),
@@ -127,11 +142,11 @@ impl Rows<'_> {
             row.progress.attempt.map(|attempt| &attempt.target.url),
             row.progress.outcome().and_then(|outcome| outcome.status).map(i32::from),
             row.progress.outcome().and_then(|outcome| outcome.failure.as_ref()).map(|failure| failure.kind.name()),
-            row.progress.error(),
+            if row.is_erased { row.progress.bare_error() } else { row.progress.error() },
             row.progress.outcome().and_then(|outcome| outcome.remote_addr.as_ref()),
-            row.response().and_then(|outcome| outcome.response_headers.as_ref()),
-            row.response().and_then(|outcome| outcome.response_body.as_deref()),
-            row.progress.attempt.and_then(|attempt| attempt.batch_id.as_ref()),
+            row.response(&erased_batches).and_then(|outcome| outcome.response_headers.as_ref()),
+            row.response(&erased_batches).and_then(|outcome| outcome.response_body.as_deref()),
+            row.batch_id(),
         ]);
         spi::execute(query!("insert_history"), &[&arguments[..], &[Value::of(worker)]].concat());
     }

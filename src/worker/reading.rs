@@ -97,7 +97,8 @@ impl Engine {
             Home::Unused => Mode::Unused,
             Home::Here | Home::Moved => Mode::Delivering,
         };
-        if self.versions_revision != control.versions_revision {
+        // A restore may have loaded the downgrades after the versions, and left the revision as it was.
+        if self.versions_revision != control.versions_revision || mode != self.mode {
             (self.versions, self.versions_revision) = (catalog::versions(), control.versions_revision);
         }
         if mode == self.mode && control.configured == self.configured {

@@ -1,8 +1,8 @@
 """Erasure, delete_tenant and the audit log cover what these features store."""
 
-from tests.harness import Reply, wait_for
+from tests.harness import Hang, Reply, wait_for
 from tests.payloads.support import add_version, watch_orders
-from tests.sending.support import stays_at, wait_fanned_out
+from tests.sending.support import NO_RETRY, stays_at, wait_fanned_out
 from tests.sending.test_erasure import PRIVATE, traces
 
 
@@ -28,11 +28,40 @@ def test_erasing_a_subject_takes_the_report_of_its_skipped_row(db):
 def test_erasing_takes_a_downgrades_error_that_quotes_the_data(db, receiver):
     db.call("define_version", "v1")
     db.create_endpoint(receiver.url())
+    db.create_endpoint(receiver.url(), retry_policy=NO_RETRY)
     add_version(db, "v2", "RETURN to_jsonb((data ->> 'name')::int)")
     message = db.send({"name": PRIVATE})
-    db.wait_attempts()
+    db.wait_attempts(2)
     db.call("erase_message", message)
     wait_for(lambda: not traces(db), "the last trace to go", timeout=5)
+
+
+def test_a_downgrades_error_that_comes_after_the_erasure_quotes_nothing(db, receiver):
+    db.call("define_version", "v1")
+    db.create_endpoint(receiver.url())
+    add_version(db, "v2", "PERFORM pg_advisory_lock(1); RETURN to_jsonb((data ->> 'name')::int)")
+    db.execute("SELECT pg_advisory_lock(1)")
+    message = db.send({"name": PRIVATE})
+    db.wait("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
+    db.call("erase_message", message)
+    db.execute("SELECT pg_advisory_unlock(1)")
+    db.wait_attempts()
+    assert traces(db) == []
+
+
+def test_an_event_that_is_erased_during_its_downgrade_is_not_sent(db, receiver):
+    db.call("define_version", "v1")
+    db.create_endpoint(receiver.url())
+    add_version(db, "v2", "PERFORM pg_advisory_lock(1); RETURN data")
+    db.execute("SELECT pg_advisory_lock(1)")
+    message = db.send({"name": PRIVATE})
+    db.wait("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
+    db.call("erase_message", message)
+    stays_at(receiver, 0, seconds=1.2)
+    db.execute("SELECT pg_advisory_unlock(1)")
+    later = db.send()
+    db.wait_status(later)
+    assert receiver.ids() == [later]
 
 
 def test_erasing_one_event_of_a_batch_takes_the_shared_response(db, receiver):
@@ -40,6 +69,17 @@ def test_erasing_one_event_of_a_batch_takes_the_shared_response(db, receiver):
     message, _ = db.send({"name": PRIVATE}), db.send()
     db.wait_attempts(2)
     db.call("erase_message", message)
+    assert traces(db) == []
+
+
+def test_a_batchs_response_that_comes_after_an_erasure_is_not_stored(db, receiver):
+    hang = Hang(Reply(200, PRIVATE))
+    db.create_endpoint(receiver.script("/", hang), batch={"max_size": 2})
+    message, _ = db.send({"name": PRIVATE}), db.send()
+    receiver.wait()
+    db.call("erase_message", message)
+    hang.release()
+    db.wait_attempts(2)
     assert traces(db) == []
 
 

@@ -62,7 +62,7 @@ def test_an_endpoint_moves_to_another_version(db, receiver):
     db.call("update_endpoint", endpoint.id, {"version": "v2"})
     assert [db.call("drop_version", "v1") for _ in range(2)] == [True, False]
     assert version_and_data(deliver(db, receiver)) == ("v2", {})
-    with refused("not_found", "v1"):
+    with refused("invalid_option", "v2"):
         db.create_endpoint(receiver.url(), version="v1")
 
 

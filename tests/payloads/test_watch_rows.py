@@ -46,7 +46,7 @@ def test_quoted_names(db):
     db.execute(f'CREATE SCHEMA "My Shop"; CREATE TABLE {table} ("Id" int PRIMARY KEY, "a.b" text, "it\'s ""é""" int)')
     db.call("watch_table", table, tenant_column="a.b", columns=["Id", 'it\'s "é"'])
     db.execute(f"INSERT INTO {table} VALUES (1, 'acme', 2)")
-    assert changes(db) == [("Line__Items_____.created", {"Id": 1, 'it\'s "é"': 2}, None)]
+    assert changes(db) == [("Line__Items___--.created", {"Id": 1, 'it\'s "é"': 2}, None)]
     assert [db.call("unwatch_table", table) for _ in range(2)] == [True, False]
     db.execute(f"DELETE FROM {table}")
     assert len(stored(db)) == 1
