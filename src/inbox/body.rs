@@ -1,0 +1,96 @@
+//! A body as a JSON document, whether it came as JSON or as a form.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+/// Bounds the memory that a form takes before its signature is known to be good.
+const MAX_FIELDS: usize = 10_000;
+
+pub type Fields<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
+
+fn has_media_type(content_type: &str, wanted: &str) -> bool {
+    content_type.split(';').next().is_some_and(|name| name.trim().eq_ignore_ascii_case(wanted))
+}
+
+fn parameter<'a>(header: &'a str, wanted: &str) -> Option<&'a str> {
+    let mut parameters = header.split([';', '\n']).filter_map(|parameter| parameter.split_once('='));
+    parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim().trim_matches('"'))
+}
+
+/// None unless the body is a URL-encoded form.
+pub fn url_encoded<'a>(body: &'a [u8], content_type: &str) -> Option<Fields<'a>> {
+    let fields = || url::form_urlencoded::parse(body).take(MAX_FIELDS + 1).collect::<Fields>();
+    has_media_type(content_type, "application/x-www-form-urlencoded").then(fields).filter(|all| all.len() <= MAX_FIELDS)
+}
+
+/// Files are left out.
+fn multipart<'a>(body: &'a [u8], content_type: &str) -> Option<Fields<'a>> {
+    let boundary = parameter(content_type, "boundary").filter(|_| has_media_type(content_type, "multipart/form-data"));
+    let delimiter = format!("--{}", boundary?);
+    let starts_line = |at: &usize| *at == 0 || body[..*at].ends_with(b"\r\n");
+    let starts: Vec<_> = memmem::find_iter(body, &delimiter).filter(starts_line).take(MAX_FIELDS + 1).collect();
+    let field = |bounds: &[usize]| {
+        let part = body[bounds[0]..bounds[1]].strip_suffix(b"\r\n")?;
+        let (head, value) = part.split_at(memmem::find(part, b"\r\n\r\n")? + 4);
+        let head = str::from_utf8(head).ok().filter(|head| parameter(head, "filename").is_none())?;
+        Some((parameter(head, "name")?.into(), String::from_utf8_lossy(value)))
+    };
+    Some(starts.windows(2).filter_map(field).collect())
+}
+
+/// A name that is repeated gets an array.
+fn object(fields: Fields) -> String {
+    let mut object = Map::new();
+    for (name, value) in fields {
+        match object.entry(name).or_insert(Value::Null) {
+            absent @ Value::Null => *absent = value.into(),
+            Value::Array(values) => values.push(value.into()),
+            single => *single = Value::Array(vec![single.take(), value.into()]),
+        }
+    }
+    Value::Object(object).to_string()
+}
+
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
+}
+
+/// None if the body is neither JSON nor a form. With `unwraps`, a form's field `payload` stands for the whole.
+pub fn document<'a>(body: &'a [u8], content_type: &str, unwraps: bool) -> Option<Cow<'a, str>> {
+    // Senders mislabel JSON, so its content type is not asked.
+    let text = String::from_utf8_lossy(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body));
+    if is_json(&text) {
+        return Some(text);
+    }
+    let mut fields = url_encoded(body, content_type).or_else(|| multipart(body, content_type))?;
+    let wrapped = fields.iter().position(|(name, value)| unwraps && name == "payload" && is_json(value));
+    Some(match wrapped {
+        Some(index) => fields.swap_remove(index).1,
+        None => object(fields).into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORM: &str = "Application/X-WWW-Form-Urlencoded; charset=utf-8";
+
+    #[test]
+    fn a_form_becomes_an_object() {
+        assert_eq!(document(b"a=1&b=x+%C3%A9&a=2&a=&c", FORM, false).unwrap(), r#"{"a":["1","2",""],"b":"x é","c":""}"#);
+        assert_eq!(document(b"payload=%7B%7D", FORM, false).unwrap(), r#"{"payload":"{}"}"#);
+        assert_eq!(document(b"payload=%7B%7D", FORM, true).unwrap(), "{}");
+        assert_eq!(document(b"a=1", "text/plain", false), None);
+    }
+
+    #[test]
+    fn a_multipart_form_gives_its_fields_and_not_its_files() {
+        let body = b"--b\r\nContent-Disposition: form-data; name=\"token\"\r\n\r\nx--b\r\ny\r\n\
+                     --b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"f.png\"\r\n\r\n\xff\r\n--b--\r\n";
+        assert_eq!(document(body, "multipart/form-data; boundary=\"b\"", false).unwrap(), r#"{"token":"x--b\r\ny"}"#);
+    }
+}

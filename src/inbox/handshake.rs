@@ -1,0 +1,61 @@
+//! The requests with which providers test a URL.
+
+use serde_json::json;
+
+use super::answer::{Answer, JSON};
+use super::keys::{mac, same};
+use super::preset::{Handshake, Hash};
+use super::proof::Reason;
+use super::request::Reading;
+
+impl Handshake {
+    /// An unsigned request that wants only an empty 200.
+    pub(super) fn is_probe(self, reading: &Reading) -> bool {
+        let request = reading.request;
+        match (self, request.method.as_str()) {
+            (Self::Intercom, "HEAD") => true,
+            (Self::Slack, "POST") => reading.get("form:ssl_check").is_some_and(|value| value == "1"),
+            (Self::WooCommerce, "POST") => {
+                request.body.strip_prefix(b"webhook_id=").is_some_and(|id| id.iter().all(u8::is_ascii_digit))
+            }
+            _ => false,
+        }
+    }
+
+    /// Meta's GET, whose proof is a token of its own.
+    pub(super) fn is_subscription(self, reading: &Reading) -> bool {
+        self == Self::Meta && reading.request.method == "GET"
+    }
+
+    /// Only for a request that has been verified: Zoom's answer would sign anything for a stranger.
+    pub(super) fn answer(self, reading: &Reading, secret: &str) -> Option<Answer> {
+        let is = |place: &str, wanted: &str| reading.get(place).is_some_and(|value| value == wanted);
+        let text = |path: &str| reading.at_path(path).unwrap_or_default();
+        Some(match self {
+            Self::Slack if is("json:type", "url_verification") => {
+                Answer::json(200, &json!({"challenge": text("challenge")}))
+            }
+            Self::Zoom if is("json:event", "endpoint.url_validation") => {
+                let token = text("payload.plainToken");
+                let encrypted = hex::encode(mac(Hash::Sha256, secret.as_bytes(), token.as_bytes()));
+                Answer::json(200, &json!({"plainToken": token, "encryptedToken": encrypted}))
+            }
+            Self::Twitch if is("twitch-eventsub-message-type", "webhook_callback_verification") => {
+                Answer::text(text("challenge"))
+            }
+            Self::Discord if is("json:type", "0") => Answer { status: 204, content_type: JSON, body: String::new() },
+            Self::Discord if is("json:type", "1") && !reading.has("event") => Answer::json(200, &json!({"type": 1})),
+            _ => return None,
+        })
+    }
+}
+
+pub fn answer_subscription(reading: &Reading, tokens: &[String]) -> Result<Answer, Reason> {
+    let asked = ["query:hub.mode", "query:hub.verify_token", "query:hub.challenge"].map(|place| reading.get(place));
+    let [Some(mode), Some(given), Some(challenge)] = asked else { return Err(Reason::MissingHeaders) };
+    if tokens.is_empty() {
+        return Err(Reason::BadSecret);
+    }
+    let is_good = mode == "subscribe" && tokens.iter().any(|token| same(token.as_bytes(), given.as_bytes()));
+    is_good.then(|| Answer::text(challenge)).ok_or(Reason::NoMatchingSignature)
+}

@@ -1,0 +1,172 @@
+//! The terms in which a provider's rules are written. Every `&str` that names a place is read by `Reading`.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hash {
+    Sha1,
+    Sha256,
+    Sha512,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Algorithm {
+    Hmac(Hash),
+    Ed25519,
+    EcdsaP256,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Encoding {
+    Hex,
+    Base64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout<'a> {
+    /// One signature after this text, which may have `{timestamp}` and `{id}` in it.
+    After(&'a str),
+    /// `key=value` entries between commas or semicolons. The signatures have this key.
+    Entries(&'a str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unit {
+    Seconds,
+    Millis,
+    Rfc3339,
+    /// Whichever of those the text looks like.
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stamp<'a> {
+    None,
+    At(&'a str, Unit),
+    /// In the signature's header: the entry with this key, or the `{timestamp}` of its prefix.
+    Beside(&'a str, Unit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Signature<'a> {
+    pub at: &'a str,
+    pub layout: Layout<'a>,
+    pub algorithm: Algorithm,
+    pub encoding: Encoding,
+    pub stamp: Stamp<'a>,
+    /// Text with `{body}`, `{timestamp}`, `{id}`, `{method}`, `{url}`, `{decoded_url}` or a place in braces.
+    pub content: &'a str,
+}
+
+/// How a sender shows that it knows the secret.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Proof<'a> {
+    Signed(Signature<'a>),
+    StandardWebhooks { timestamp: &'a str, signature: &'a str },
+    Twilio,
+    TokenInHeader(&'a str),
+    TokenInQuery(&'a str),
+    BasicAuth,
+}
+
+/// A request that is answered in the provider's own way, and never stored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Handshake {
+    None,
+    Discord,
+    Intercom,
+    Meta,
+    Slack,
+    Twitch,
+    WooCommerce,
+    Zoom,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Preset<'a> {
+    pub name: &'static str,
+    pub proof: Proof<'a>,
+    pub id: &'a str,
+    pub event_type: &'a str,
+    pub account: &'a str,
+    /// A place, the value that it must have (any, if empty), and the type that the event then has.
+    pub special_type: Option<(&'a str, &'a str, &'a str)>,
+    /// Tells apart events whose bodies are the same.
+    pub scope: &'a str,
+    /// A form may carry the JSON in its field `payload`.
+    pub unwraps: bool,
+    pub handshake: Handshake,
+    /// What the provider's own documents and code did not confirm.
+    pub unconfirmed: &'static str,
+}
+
+/// HMAC-SHA256 of the body in hex, until a method says otherwise.
+pub const fn signature(at: &str) -> Signature<'_> {
+    let (layout, algorithm) = (Layout::After(""), Algorithm::Hmac(Hash::Sha256));
+    Signature { at, layout, algorithm, encoding: Encoding::Hex, stamp: Stamp::None, content: "{body}" }
+}
+
+impl<'a> Signature<'a> {
+    pub const fn after(self, prefix: &'a str) -> Self {
+        Self { layout: Layout::After(prefix), ..self }
+    }
+
+    pub const fn entries(self, key: &'a str) -> Self {
+        Self { layout: Layout::Entries(key), ..self }
+    }
+
+    pub const fn by(self, algorithm: Algorithm) -> Self {
+        Self { algorithm, ..self }
+    }
+
+    pub const fn base64(self) -> Self {
+        Self { encoding: Encoding::Base64, ..self }
+    }
+
+    pub const fn over(self, content: &'a str, stamp: Stamp<'a>) -> Self {
+        Self { content, stamp, ..self }
+    }
+}
+
+pub const fn preset<'a>(name: &'static str, proof: Proof<'a>) -> Preset<'a> {
+    Preset {
+        name,
+        proof,
+        id: "",
+        event_type: "",
+        account: "",
+        special_type: None,
+        scope: "",
+        unwraps: false,
+        handshake: Handshake::None,
+        unconfirmed: "",
+    }
+}
+
+pub const fn signed<'a>(name: &'static str, signature: Signature<'a>) -> Preset<'a> {
+    preset(name, Proof::Signed(signature))
+}
+
+impl<'a> Preset<'a> {
+    pub const fn reads(self, id: &'a str, event_type: &'a str, account: &'a str) -> Self {
+        Self { id, event_type, account, ..self }
+    }
+
+    pub const fn typed_if(self, place: &'a str, value: &'a str, event_type: &'a str) -> Self {
+        Self { special_type: Some((place, value, event_type)), ..self }
+    }
+
+    pub const fn scoped_by(self, scope: &'a str) -> Self {
+        Self { scope, ..self }
+    }
+
+    pub const fn unwrapping(self) -> Self {
+        Self { unwraps: true, ..self }
+    }
+
+    pub const fn greets(self, handshake: Handshake) -> Self {
+        Self { handshake, ..self }
+    }
+
+    pub const fn unconfirmed(self, unconfirmed: &'static str) -> Self {
+        Self { unconfirmed, ..self }
+    }
+}

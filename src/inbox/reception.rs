@@ -1,0 +1,181 @@
+//! What becomes of a request: an answer, a rejection, or an event to store.
+
+use base64::Engine;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::answer::Answer;
+use super::handshake::answer_subscription;
+use super::preset::Proof;
+pub use super::proof::Reason;
+use super::proof::{self, Window};
+use super::request::{Reading, Request};
+use super::source::{Forward, Source, Tenant};
+use crate::policy::event::OPERATIONS_TENANT;
+use crate::policy::pattern::check_event_type;
+use crate::policy::signing::BASE64;
+use crate::policy::time::Time;
+
+const CREDENTIAL_HEADERS: [&str; 5] = ["authorization", "proxy-authorization", "cookie", "set-cookie", "x-api-key"];
+/// A shorter secret turns up inside other headers by chance.
+const LEAST_TELLING_SECRET: usize = 8;
+const MAX_KEY_BYTES: usize = 255;
+
+#[derive(Clone, Default)]
+pub struct Secrets {
+    pub signing: Vec<String>,
+    pub verify_tokens: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Identity {
+    pub dedupe_key: String,
+    pub event_type: Option<String>,
+    pub account: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verified {
+    Handshake(Answer),
+    Event(Identity),
+}
+
+/// What goes through the outbox for a source with `forward_to_tenant`.
+pub struct Forwarded {
+    /// None if it should go to the event's tenant, and there is none.
+    pub tenant_id: Option<String>,
+    pub event_type: String,
+    pub data: String,
+}
+
+fn digest(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
+}
+
+/// Text from a request, short enough for an index.
+pub fn bounded(text: String) -> String {
+    if text.len() > MAX_KEY_BYTES { digest(text.as_bytes()) } else { text }
+}
+
+/// A provider's type as the outbox allows it: `orders/create` becomes `orders.create`.
+fn outgoing_type(event_type: &str) -> Option<String> {
+    let parts = event_type.split(['.', '/', ':']).filter(|part| !part.is_empty());
+    let parts: Vec<_> = parts.map(|part| part.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")).collect();
+    Some(parts.join(".")).filter(|name| check_event_type(name).is_ok())
+}
+
+impl<'a> Source<'a> {
+    pub fn reading<'r>(&self, request: &'r Request) -> Reading<'r>
+    where
+        'a: 'r,
+    {
+        Reading::new(request, self.public_url, self.preset.unwraps)
+    }
+
+    /// The answer to a request that is not even verified.
+    pub fn screen(&self, reading: &Reading, max_bytes: usize) -> Option<Answer> {
+        let (request, handshake) = (reading.request, self.preset.handshake);
+        let is_too_large = request.body.len().max(request.unread_bytes) > max_bytes;
+        if !is_too_large && handshake.is_probe(reading) {
+            Some(Answer::text(String::new()))
+        } else if request.method != "POST" && !handshake.is_subscription(reading) {
+            Some(Answer::error(405, "method_not_allowed"))
+        } else {
+            (is_too_large || request.unread_bytes > 0).then(|| Answer::error(413, "body_too_large"))
+        }
+    }
+
+    /// What the request says, which only `verify` gives a reason to believe.
+    pub fn account(&self, reading: &Reading) -> Option<String> {
+        reading.get(self.preset.account).map(bounded)
+    }
+
+    pub fn verify(&self, reading: &Reading, secrets: &Secrets, now: Time) -> Result<Verified, Reason> {
+        let preset = &self.preset;
+        if preset.handshake.is_subscription(reading) {
+            return answer_subscription(reading, &secrets.verify_tokens).map(Verified::Handshake);
+        }
+        let secret = proof::check(preset, reading, &secrets.signing, Window { now, tolerance: self.tolerance })?;
+        if let Some(answer) = preset.handshake.answer(reading, secret) {
+            return Ok(Verified::Handshake(answer));
+        }
+        let applies = |(place, wanted, _): &(&str, &str, &str)| {
+            reading.get(place).is_some_and(|value| wanted.is_empty() || value == *wanted)
+        };
+        let special_type = preset.special_type.filter(applies).map(|(_, _, event_type)| event_type.into());
+        Ok(Verified::Event(Identity {
+            dedupe_key: reading.get(preset.id).map_or_else(|| digest(&reading.request.body), bounded),
+            event_type: special_type.or_else(|| reading.get(preset.event_type)).map(bounded),
+            account: self.account(reading),
+        }))
+    }
+
+    /// Events are duplicates only within one scope. `own_account` is an account with secrets of its own.
+    pub fn scope(&self, reading: &Reading, own_account: Option<&str>) -> String {
+        match (own_account, reading.get(self.preset.scope)) {
+            (None, None) => String::new(),
+            parts => bounded(json!(parts).to_string()),
+        }
+    }
+
+    pub fn tenant_id(&self, reading: &Reading) -> Option<String> {
+        let found = match self.tenant {
+            Tenant::None => None,
+            Tenant::Fixed(tenant) => Some(tenant.into()),
+            Tenant::AtPath(path) => reading.at_path(path),
+            Tenant::Account => self.account(reading),
+        };
+        found.filter(|tenant| is_key(tenant) && tenant != OPERATIONS_TENANT)
+    }
+
+    pub fn subject(&self, reading: &Reading) -> Option<String> {
+        reading.at_path(self.subject_path?).filter(|subject| is_key(subject))
+    }
+
+    /// As a JSON object, without credentials.
+    pub fn stored_headers(&self, request: &Request, secrets: &[String]) -> String {
+        let carries = |value: &str, secret: &str| value == secret || secret.len() >= LEAST_TELLING_SECRET && value.contains(secret);
+        let is_secret = |name: &str, value: &str| {
+            let by_proof = match self.preset.proof {
+                Proof::TokenInHeader(header) => header.eq_ignore_ascii_case(name),
+                // A proxy may repeat the URL in a header, with the token escaped.
+                Proof::TokenInQuery(key) => ['?', '&'].iter().any(|mark| value.contains(&format!("{mark}{key}="))),
+                _ => false,
+            };
+            by_proof || CREDENTIAL_HEADERS.contains(&name) || secrets.iter().any(|secret| carries(value, secret))
+        };
+        let kept = request.headers.0.iter().filter(|(name, value)| !is_secret(name, value));
+        serde_json::to_string(&kept.collect::<std::collections::BTreeMap<_, _>>()).expect("strings are JSON")
+    }
+
+    /// An event with no usable type goes under the source's name.
+    pub fn forwarded(&self, name: &str, reading: &Reading, event_type: Option<&str>) -> Option<Forwarded> {
+        let tenant_id = match self.forward {
+            Forward::No => return None,
+            Forward::To(tenant) => Some(tenant.into()),
+            Forward::ToOwnTenant => self.tenant_id(reading),
+        };
+        let opaque = || json!({"body_base64": BASE64.encode(&reading.request.body)}).to_string();
+        Some(Forwarded {
+            tenant_id,
+            event_type: event_type.and_then(outgoing_type).unwrap_or_else(|| name.into()),
+            data: reading.document().map_or_else(opaque, String::from),
+        })
+    }
+}
+
+fn is_key(text: &str) -> bool {
+    (1..=MAX_KEY_BYTES).contains(&text.chars().count())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_providers_type_is_made_fit_for_the_outbox() {
+        let fitted = ["orders/create", "repo:push", "Push Hook", "invoice.paid", "/"].map(outgoing_type);
+        let expected = [Some("orders.create"), Some("repo.push"), Some("Push_Hook"), Some("invoice.paid"), None];
+        assert_eq!(fitted.each_ref().map(Option::as_deref), expected);
+    }
+}
