@@ -6,6 +6,7 @@ mod handshake;
 pub mod json;
 mod keys;
 mod layout;
+pub mod patterns;
 pub mod preset;
 pub mod presets;
 mod proof;

@@ -1,0 +1,128 @@
+//! `receive`, `verify`, and what the inbox's own SQL needs of the library.
+
+use serde_json::json;
+
+use super::arguments::{self, optional_text, required, text};
+use crate::inbox::preset::{Algorithm, Preset, Proof, Stamp};
+use crate::inbox::reception::{Secrets, Verified};
+use crate::inbox::request::{Headers, Request};
+use crate::inbox::source::{self, Source};
+use crate::inbox::{body, json, patterns, presets};
+use crate::pg::call::Call;
+use crate::pg::encoding::{can_hold, fitted};
+use crate::pg::transaction;
+use crate::pg::units::DatabaseUnits;
+use crate::pg::value::Value;
+use crate::policy::error::{Code, Result};
+use crate::policy::options::Node;
+use crate::receiving;
+use crate::store::control::{Control, as_owner};
+
+const MAX_SECRETS_TO_VERIFY: usize = 100;
+
+fn read_request(headers: Value, body: Value, method: Value, url: Value) -> Result<Request> {
+    let headers = arguments::json(headers, "headers")?;
+    Ok(Request {
+        method: text(method, "method", Code::InvalidOption)?.trim().to_ascii_uppercase(),
+        url: optional_text(url, "url", Code::InvalidUrl)?,
+        headers: Headers::read(&Node::new(&headers, "headers", Code::InvalidHeader))?,
+        body: required(body, "body", Code::InvalidPayload)?,
+        ..Request::default()
+    })
+}
+
+pub fn receive(call: &Call) -> Result<Value> {
+    let [source, headers, body, method, url] = call.arguments();
+    let (source, request) = (text(source, "source", Code::InvalidOption)?, read_request(headers, body, method, url)?);
+    transaction::refuse_if_read_only(c"hookline.receive()");
+    transaction::commit_synchronously();
+    let receipt = as_owner(|| receiving::receive(&[(&source, &request)], &Control::read().settings())).remove(0)?;
+    let (answer, (event_id, is_duplicate)) = (receipt.answer, receipt.event.unzip());
+    let response = if answer.content_type == crate::inbox::answer::JSON { json::escaped(&answer.body, &can_hold) } else { answer.body };
+    Ok(call.one_row(&[
+        Value::of(i32::from(answer.status)),
+        Value::of(answer.content_type),
+        Value::of(fitted(response)),
+        Value::of(event_id),
+        Value::of(is_duplicate.unwrap_or(false)),
+    ]))
+}
+
+pub fn verify(call: &Call) -> Result<Value> {
+    let [body, headers, secrets, preset, method, url, at, options] = call.arguments();
+    let (request, at) = (read_request(headers, body, method, url)?, required(at, "at", Code::InvalidOption)?);
+    let (secrets, options) = (arguments::json(secrets, "secrets")?, arguments::json(options, "options")?);
+    let options = if options.is_null() { json!({}) } else { options };
+    let source = Source::read(&text(preset, "preset", Code::InvalidOption)?, &options, &DatabaseUnits)?;
+    // A NULL among them is the previous secret of somebody who has none.
+    let secrets = Node::new(&secrets, "secrets", Code::InvalidSecret).items(MAX_SECRETS_TO_VERIFY)?;
+    let signing: Vec<String> = secrets.iter().filter_map(|secret| secret.value.as_str()).map(String::from).collect();
+    let verify_tokens = options["verify_token"].as_str().map_or_else(|| signing.clone(), |token| vec![token.into()]);
+    let verdict = source.verify(&source.reading(&request), &Secrets { signing, verify_tokens }, at);
+    let [valid, reason] = [Value::of(verdict.is_ok()), Value::of(verdict.as_ref().err().map(|reason| reason.name()))];
+    let found = match verdict {
+        Ok(Verified::Event(event)) => [Some(event.dedupe_key), event.event_type, event.account],
+        _ => [None, None, None],
+    };
+    let [dedupe_key, event_type, account] = found.map(|text| Value::of(text.map(fitted)));
+    Ok(call.one_row(&[valid, reason, dedupe_key, event_type, account]))
+}
+
+fn describe(preset: &Preset) -> serde_json::Value {
+    let (proof, checks_time) = match preset.proof {
+        _ if matches!(preset.name, "hmac" | "token") => ("as the options say".into(), None),
+        Proof::Signed(rule) => {
+            let algorithm = match rule.algorithm {
+                Algorithm::Hmac(hash) => format!("HMAC-{hash:?}").to_uppercase(),
+                Algorithm::Ed25519 => "Ed25519".into(),
+                Algorithm::EcdsaP256 => "ECDSA P-256".into(),
+            };
+            (format!("{algorithm} of {} in {}", rule.content, rule.at), Some(rule.stamp != Stamp::None))
+        }
+        Proof::StandardWebhooks { signature, .. } => {
+            (format!("HMAC-SHA256 or Ed25519 of {{id}}.{{timestamp}}.{{body}} in {signature}"), Some(true))
+        }
+        Proof::Twilio => ("HMAC-SHA1 or HMAC-SHA256 of the URL and the form in x-twilio-signature".into(), Some(false)),
+        Proof::TokenInHeader(place) | Proof::TokenInQuery(place) => (format!("the secret in {place}"), Some(false)),
+        Proof::BasicAuth => ("HTTP Basic authentication".into(), Some(false)),
+    };
+    let [id_from, type_from, account_from, unconfirmed] =
+        [preset.id, preset.event_type, preset.account, preset.unconfirmed].map(|text| (!text.is_empty()).then_some(text));
+    json!({
+        "name": preset.name,
+        "proof": proof,
+        "secret": preset.proof.secret_form(),
+        "checks_time": checks_time,
+        "has_handshake": preset.has_handshake(),
+        "id_from": id_from,
+        "type_from": type_from,
+        "account_from": account_from,
+        "options": preset.options(),
+        "unconfirmed": unconfirmed,
+    })
+}
+
+pub fn presets(_: &Call) -> Result<Value> {
+    Ok(Value::json(&presets::ALL.iter().map(describe).collect()))
+}
+
+pub fn payload_text(call: &Call) -> Result<Value> {
+    let [raw_body, content_type, unwraps] = call.arguments();
+    let (raw_body, content_type) = (raw_body.bytes().unwrap_or_default(), content_type.get::<String>().unwrap_or_default());
+    let document = body::document(&raw_body, &content_type, unwraps.get() == Some(true));
+    Ok(Value::of(document.map(|document| json::for_jsonb(&document, &can_hold))))
+}
+
+pub fn type_matches(call: &Call) -> Result<Value> {
+    let [wanted, event_type] = call.arguments();
+    let (wanted, event_type) = (arguments::json(wanted, "patterns")?, event_type.get::<String>().unwrap_or_default());
+    let matches = |pattern: &serde_json::Value| patterns::matches(pattern.as_str().unwrap_or_default(), &event_type);
+    Ok(Value::of(wanted.as_array().is_none_or(|wanted| wanted.iter().any(matches))))
+}
+
+pub fn retry_at(call: &Call) -> Result<Value> {
+    let [options, attempt] = call.arguments();
+    let policy = source::retry_policy(&arguments::json(options, "options")?, &DatabaseUnits)?;
+    let delay = policy.delay(required::<i32>(attempt, "attempt", Code::InvalidOption)? as u32, None, rand::random());
+    Ok(Value::of(delay.map(|delay| transaction::now() + delay)))
+}

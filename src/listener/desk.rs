@@ -1,0 +1,77 @@
+//! Where requests wait for the main thread, which alone can run SQL.
+
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::inbox::answer::Answer;
+use crate::inbox::request::Request;
+use crate::transport::tray::Tray;
+
+const MAX_WAITING: usize = 512;
+/// After this the sender is told to try again, although the commit may yet happen.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub enum Question {
+    /// Whether the database can take requests. The answer also brings `max_body_bytes` up to date.
+    Health,
+    Inbox { source: String, request: Request },
+}
+
+pub struct Job {
+    pub question: Question,
+    reply: oneshot::Sender<Answer>,
+    /// Its place in the line, and its share of the memory for bodies.
+    _held: (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>),
+}
+
+impl Job {
+    pub fn answer(self, answer: Answer) {
+        // The client may have left.
+        drop(self.reply.send(answer));
+    }
+}
+
+pub struct Desk {
+    jobs: Tray<Job>,
+    places: Arc<Semaphore>,
+    max_body_bytes: AtomicUsize,
+}
+
+pub fn overloaded() -> Answer {
+    Answer::error(503, "overloaded")
+}
+
+impl Desk {
+    pub fn new(max_body_bytes: usize) -> io::Result<Self> {
+        Ok(Self { jobs: Tray::new()?, places: Arc::new(Semaphore::new(MAX_WAITING)), max_body_bytes: max_body_bytes.into() })
+    }
+
+    pub async fn ask(&self, question: Question, memory: Option<OwnedSemaphorePermit>) -> Answer {
+        let Ok(place) = self.places.clone().try_acquire_owned() else { return overloaded() };
+        let (reply, answer) = oneshot::channel();
+        self.jobs.put(Job { question, reply, _held: (place, memory) });
+        tokio::time::timeout(PATIENCE, answer).await.ok().and_then(Result::ok).unwrap_or_else(Answer::storage_unavailable)
+    }
+
+    /// Readable when `take_jobs` may have something.
+    pub fn socket(&self) -> RawFd {
+        self.jobs.socket()
+    }
+
+    pub fn take_jobs(&self) -> Vec<Job> {
+        self.jobs.take()
+    }
+
+    pub fn max_body_bytes(&self) -> usize {
+        self.max_body_bytes.load(Ordering::Relaxed)
+    }
+
+    pub fn set_max_body_bytes(&self, bytes: usize) {
+        self.max_body_bytes.store(bytes, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,92 @@
+//! Turns an HTTP request into a question for the desk, and the answer into a response.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{ALLOW, CONNECTION, CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
+use http::request::Parts;
+use http::{Method, Response};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::body;
+use super::connections::Ticket;
+use super::desk::{Desk, Question};
+use crate::inbox::answer::Answer;
+use crate::inbox::request::{Headers, Request};
+
+/// One connection.
+pub struct Client {
+    pub address: SocketAddr,
+    pub is_tls: bool,
+    pub is_trusted_proxy: bool,
+    pub ticket: Ticket,
+    pub desk: Arc<Desk>,
+    pub memory: Arc<Semaphore>,
+}
+
+fn respond(answer: Answer) -> Response<Full<Bytes>> {
+    let response = Response::builder()
+        .status(answer.status)
+        .header(CONTENT_TYPE, answer.content_type)
+        .header(X_CONTENT_TYPE_OPTIONS, "nosniff");
+    let response = match answer.status {
+        405 => response.header(ALLOW, "POST"),
+        400 | 408 | 413 => response.header(CONNECTION, "close"),
+        503 => response.header(RETRY_AFTER, "1").header(CONNECTION, "close"),
+        _ => response,
+    };
+    response.body(answer.body.into()).expect("the status and headers are valid")
+}
+
+impl Client {
+    pub async fn route(&self, request: http::Request<Incoming>) -> Response<Full<Bytes>> {
+        self.ticket.renew();
+        let (head, body) = request.into_parts();
+        let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
+        respond(match segments[..] {
+            ["inbox", source] | ["inbox", source, ""] => self.inbox(source, &head, body).await,
+            ["healthz"] if [Method::GET, Method::HEAD].contains(&head.method) => self.ask(Question::Health, None).await,
+            _ => Answer::error(404, "not_found"),
+        })
+    }
+
+    async fn ask(&self, question: Question, memory: Option<OwnedSemaphorePermit>) -> Answer {
+        self.ticket.excused(self.desk.ask(question, memory)).await
+    }
+
+    /// The URL as the sender wrote it.
+    fn url(&self, head: &Parts, headers: &Headers) -> String {
+        let forwarded = |name| headers.get(name).filter(|_| self.is_trusted_proxy)?.split(',').next().map(str::trim);
+        let scheme = forwarded("x-forwarded-proto").unwrap_or(if self.is_tls { "https" } else { "http" });
+        let host = forwarded("x-forwarded-host").or(headers.get("host")).unwrap_or_default();
+        format!("{scheme}://{host}{}", head.uri.path_and_query().map_or("/", |target| target.as_str()))
+    }
+
+    async fn inbox(&self, source: &str, head: &Parts, incoming: Incoming) -> Answer {
+        let fits = move |size| async move {
+            // The setting may have been raised a moment ago.
+            if size > self.desk.max_body_bytes() {
+                self.ask(Question::Health, None).await;
+            }
+            size <= self.desk.max_body_bytes()
+        };
+        let body = match body::read(incoming, &self.memory, fits).await {
+            Ok(body) => body,
+            Err(answer) => return answer,
+        };
+        let mut headers = Headers::default();
+        head.headers.iter().for_each(|(name, value)| headers.add(name.as_str(), &String::from_utf8_lossy(value.as_bytes())));
+        let request = Request {
+            method: head.method.to_string(),
+            url: Some(self.url(head, &headers)),
+            headers,
+            body: body.bytes,
+            unread_bytes: body.unread_bytes,
+            remote_addr: Some(self.address.ip().to_canonical().to_string()),
+        };
+        self.ask(Question::Inbox { source: source.into(), request }, body.memory).await
+    }
+}

@@ -1,0 +1,38 @@
+//! The launcher's care for the listener, which takes a worker slot only while `hookline.listen` is set.
+
+use std::time::{Duration, Instant};
+
+use super::listening;
+use crate::pg::background::Child;
+use crate::pg::catalog::Database;
+use crate::pg::{locks, registry};
+use crate::server_config;
+
+const RESTART_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct ListenerPost {
+    listener: Option<Child>,
+    started_at: Option<Instant>,
+}
+
+impl ListenerPost {
+    /// The listener leaves by itself when its address or database changes. Returns whether it is about to be started.
+    pub fn staff(&mut self, databases: &[Database]) -> bool {
+        self.listener.take_if(|listener| listener.has_ended());
+        let (None, Ok(Some((_, name)))) = (&self.listener, server_config::listener_place()) else { return false };
+        let Some(database) = databases.iter().find(|database| database.name == name) else {
+            registry::publish_listener(Some(&format!("hookline.listen_database is {name}, and there is no such database")));
+            return false;
+        };
+        if self.started_at.is_some_and(|at| at.elapsed() < RESTART_DELAY) || locks::is_database_wanted(database.oid) {
+            return true;
+        }
+        registry::publish_listener(Some("the listener is starting"));
+        (self.listener, self.started_at) = (listening::start(database.oid), Some(Instant::now()));
+        if self.listener.is_none() {
+            registry::publish_listener(Some("no background worker slot is free for the listener; raise max_worker_processes"));
+        }
+        false
+    }
+}

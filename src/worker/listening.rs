@@ -1,0 +1,178 @@
+//! The listener's process. Its main thread stores, in one transaction, all the requests that came during the last.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use pgrx::pg_sys::Oid;
+use serde_json::json;
+
+use super::lifecycle::PINNED;
+use crate::inbox::answer::Answer;
+use crate::listener::desk::{Desk, Job, Question};
+use crate::listener::server::Server;
+use crate::pg::background::{self, Child, worker_entry};
+use crate::pg::{catalog, locks, process, registry, report, sandbox, transaction};
+use crate::policy::settings::Settings;
+use crate::store::control::{self, Control};
+use crate::{receiving, server_config};
+
+/// How soon it notices that a DROP DATABASE waits for it.
+const TICK: Duration = Duration::from_millis(250);
+/// How often it tries a port that is taken, and looks for the extension.
+const POLL: Duration = Duration::from_secs(1);
+/// After a failed commit, how long its requests are tried one by one.
+const SALVAGE_TIME: Duration = Duration::from_secs(2);
+const COMPLAINT_GAP: Duration = Duration::from_secs(60);
+
+worker_entry!("hookline_listener_main" => main);
+
+/// None if no worker slot is free.
+pub fn start(database: Oid) -> Option<Child> {
+    let orders = [database.into(), std::process::id(), 0, 0];
+    Child::start("hookline listener", "hookline listener", "hookline_listener_main", orders)
+}
+
+struct Listener {
+    address: SocketAddr,
+    desk: Arc<Desk>,
+    server: Option<Server>,
+    port_problem: Option<String>,
+    database_problem: Option<String>,
+    complained_at: Option<Instant>,
+}
+
+/// Runs `work` in a transaction, if the extension is there to be used.
+fn transact<T>(work: impl FnOnce(&Settings) -> T) -> Result<T, String> {
+    let result = transaction::run(|| {
+        let extension = catalog::extension_oid().filter(|oid| locks::try_share_extension(*oid));
+        match extension.and_then(|_| catalog::extension_oid()).and_then(|_| control::version_and_sequence()) {
+            None => Err("the database that hookline.listen_database names lacks the extension".into()),
+            Some((version, _)) if version != control::VERSION => Err("the extension needs ALTER EXTENSION UPDATE".into()),
+            Some(_) => Ok(work(&Control::read().settings())),
+        }
+    });
+    // A stop ends the wait for a synchronous standby early, and then nobody may be told that the commit is safe.
+    pgrx::check_for_interrupts!();
+    result?
+}
+
+impl Listener {
+    /// Opens the port, or takes up new certificates. With bad ones, the old ones stay in use.
+    fn configure(&mut self) {
+        let outcome = server_config::listener().and_then(|config| {
+            if let Some(server) = &self.server {
+                server.reconfigure(config);
+                return Ok(());
+            }
+            let server = process::with_signals_blocked(|| Server::start(self.address, config, self.desk.clone()));
+            self.server = Some(server.map_err(|error| format!("cannot listen on {}: {error}", self.address))?);
+            Ok(())
+        });
+        let problem = outcome.err();
+        if let Some(problem) = problem.as_ref().filter(|_| problem != self.port_problem) {
+            report::warn(&format!("hookline listener: {problem}"), "It tries again every second.");
+        }
+        self.port_problem = problem;
+    }
+
+    /// Returns whether the database can take requests.
+    fn look_at_database(&mut self) -> bool {
+        self.database_problem = transact(|settings| self.desk.set_max_body_bytes(settings.max_inbox_bytes)).err();
+        registry::publish_listener(self.port_problem.as_deref().or(self.database_problem.as_deref()));
+        self.database_problem.is_none()
+    }
+
+    /// Strangers can cause these, so the log gets one a minute.
+    fn complain(&mut self, problem: &str) -> Answer {
+        if self.complained_at.is_none_or(|at| at.elapsed() > COMPLAINT_GAP) {
+            self.complained_at = Some(Instant::now());
+            report::log(&format!("hookline listener answers 500: {problem}"));
+        }
+        Answer::storage_unavailable()
+    }
+
+    fn commit(&mut self, jobs: &[Job]) -> Result<Vec<Answer>, String> {
+        let requests = jobs.iter().filter_map(|job| match &job.question {
+            Question::Inbox { source, request } => Some((source.as_str(), request)),
+            Question::Health => None,
+        });
+        let receipts = transact(|settings| {
+            transaction::commit_synchronously();
+            receiving::receive(&requests.collect::<Vec<_>>(), settings)
+        })?;
+        let answers = receipts.into_iter().map(|receipt| receipt.map(|receipt| receipt.answer));
+        Ok(answers.map(|answer| answer.unwrap_or_else(|error| self.complain(&error.message))).collect())
+    }
+
+    /// One request that fails, by meeting a locked row for example, must not fail the others.
+    fn receive(&mut self, mut jobs: Vec<Job>, give_up_at: Instant) {
+        match self.commit(&jobs) {
+            Ok(answers) => jobs.into_iter().zip(answers).for_each(|(job, answer)| job.answer(answer)),
+            Err(_) if jobs.len() > 1 && Instant::now() < give_up_at => {
+                let second_half = jobs.split_off(jobs.len() / 2);
+                [jobs, second_half].into_iter().for_each(|half| self.receive(half, give_up_at));
+            }
+            Err(problem) => jobs.into_iter().for_each(|job| job.answer(self.complain(&problem))),
+        }
+    }
+
+    fn answer_jobs(&mut self) {
+        let (mut inbox, mut health) = (Vec::new(), Vec::new());
+        for job in self.desk.take_jobs() {
+            match job.question {
+                Question::Inbox { .. } => inbox.push(job),
+                Question::Health => health.push(job),
+            }
+        }
+        if !inbox.is_empty() {
+            self.receive(inbox, Instant::now() + SALVAGE_TIME);
+        }
+        if !health.is_empty() {
+            let is_well = self.look_at_database();
+            let answer = if is_well { Answer::json(200, &json!({"ok": true})) } else { Answer::error(503, "storage_unavailable") };
+            health.into_iter().for_each(|job| job.answer(answer.clone()));
+        }
+    }
+}
+
+fn main() {
+    let [database, launcher, ..] = background::my_orders();
+    // So that a stop can end a wait for a lock or for a standby.
+    sandbox::connect(database.into());
+    let place = server_config::listener_place();
+    let Ok(Some((address, _))) = place else { return };
+    let pins = PINNED.iter().copied().filter(|(name, _)| *name != c"synchronous_commit");
+    let desk = transaction::run(|| pins.for_each(process::pin))
+        .and_then(|()| Desk::new(Settings::default().max_inbox_bytes).map_err(|error| error.to_string()));
+    let desk = match desk {
+        Ok(desk) => Arc::new(desk),
+        Err(problem) => return report::log(&format!("hookline listener cannot start: {problem}")),
+    };
+    process::at_exit(|| registry::publish_listener(Some("the listener is not running")));
+    let mut listener = Listener { address, desk, server: None, port_problem: None, database_problem: None, complained_at: None };
+    let (mut tick_at, mut poll_at) = (Instant::now(), Instant::now());
+    loop {
+        let has_reloaded = process::reload_if_asked();
+        if has_reloaded && server_config::listener_place() != place {
+            return;
+        }
+        if tick_at <= Instant::now() {
+            tick_at = Instant::now() + TICK;
+            let has_failed = listener.server.as_ref().is_some_and(Server::has_ended);
+            if has_failed || locks::is_database_wanted(catalog::database()) || registry::launcher_pid() != launcher {
+                return;
+            }
+        }
+        if has_reloaded || poll_at <= Instant::now() {
+            poll_at = Instant::now() + POLL;
+            if has_reloaded || listener.server.is_none() || listener.port_problem.is_some() {
+                listener.configure();
+            }
+            listener.look_at_database();
+        }
+        listener.answer_jobs();
+        transaction::report_statistics();
+        process::wait(Some(listener.desk.socket()), TICK);
+    }
+}
