@@ -1,8 +1,11 @@
 //! Hookline: webhooks as a PostgreSQL extension. See `docs/architecture.md`.
 
 mod api;
+mod inbox;
+mod listener;
 mod pg;
 mod policy;
+mod receiving;
 mod schema;
 mod server_config;
 mod store;

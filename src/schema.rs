@@ -4,19 +4,30 @@ use pgrx::extension_sql_file;
 
 extension_sql_file!("../sql/schema/00_schemas_and_roles.sql", name = "schemas_and_roles");
 extension_sql_file!("../sql/schema/10_tables.sql", name = "tables", requires = ["schemas_and_roles"]);
-extension_sql_file!("../sql/schema/20_library.sql", name = "library", requires = ["tables"]);
+extension_sql_file!("../sql/schema/11_payload_tables.sql", name = "payload_tables", requires = ["tables"]);
+extension_sql_file!("../sql/schema/12_inbox_tables.sql", name = "inbox_tables", requires = ["payload_tables"]);
+extension_sql_file!("../sql/schema/19_storage.sql", name = "storage", requires = ["inbox_tables"]);
+extension_sql_file!("../sql/schema/20_library.sql", name = "library", requires = ["storage"]);
 extension_sql_file!("../sql/schema/21_helpers.sql", name = "helpers", requires = ["library"]);
-extension_sql_file!("../sql/schema/30_send.sql", name = "send", requires = ["helpers"]);
+extension_sql_file!("../sql/schema/22_user_functions.sql", name = "user_functions", requires = ["helpers"]);
+extension_sql_file!("../sql/schema/30_send.sql", name = "send", requires = ["user_functions"]);
 extension_sql_file!("../sql/schema/31_endpoints.sql", name = "endpoints", requires = ["send"]);
 extension_sql_file!("../sql/schema/32_endpoint_status.sql", name = "endpoint_status", requires = ["endpoints"]);
 extension_sql_file!("../sql/schema/33_repair.sql", name = "repair", requires = ["endpoint_status"]);
 extension_sql_file!("../sql/schema/34_erasure.sql", name = "erasure", requires = ["repair"]);
 extension_sql_file!("../sql/schema/35_control.sql", name = "control", requires = ["erasure"]);
-extension_sql_file!("../sql/schema/40_views.sql", name = "views", requires = ["control"]);
+extension_sql_file!("../sql/schema/36_catalog.sql", name = "catalog", requires = ["control"]);
+extension_sql_file!("../sql/schema/37_versions.sql", name = "versions", requires = ["catalog"]);
+extension_sql_file!("../sql/schema/38_watches.sql", name = "watches", requires = ["versions"]);
+extension_sql_file!("../sql/schema/40_views.sql", name = "views", requires = ["watches"]);
 extension_sql_file!("../sql/schema/41_health.sql", name = "health", requires = ["views"]);
 extension_sql_file!("../sql/schema/42_explain.sql", name = "explain", requires = ["health"]);
 extension_sql_file!("../sql/schema/43_view_comments.sql", name = "view_comments", requires = ["explain"]);
-extension_sql_file!("../sql/schema/90_privileges.sql", name = "privileges", requires = ["view_comments"]);
+extension_sql_file!("../sql/schema/50_inbox_sources.sql", name = "inbox_sources", requires = ["view_comments"]);
+extension_sql_file!("../sql/schema/51_inbox_work.sql", name = "inbox_work", requires = ["inbox_sources"]);
+extension_sql_file!("../sql/schema/52_inbox_views.sql", name = "inbox_views", requires = ["inbox_work"]);
+extension_sql_file!("../sql/schema/53_inbox_upkeep.sql", name = "inbox_upkeep", requires = ["inbox_views"]);
+extension_sql_file!("../sql/schema/90_privileges.sql", name = "privileges", requires = ["inbox_upkeep"]);
 
 #[cfg(test)]
 mod tests {

@@ -96,17 +96,6 @@ CREATE TABLE hookline_internal.inbox_rejections (
 );
 CREATE INDEX inbox_rejections_by_id ON hookline_internal.inbox_rejections (id);
 
-DO $$
-DECLARE
-    table_name text;
-BEGIN
-    FOREACH table_name IN ARRAY '{sources, source_accounts, handlers, inbox_events, inbox_states, inbox_attempts,
-                                  inbox_rejections}'::text[] LOOP
-        PERFORM pg_extension_config_dump(format('hookline_internal.%I', table_name)::regclass, '');
-    END LOOP;
-END
-$$;
-
 CREATE TYPE hookline.inbox_event AS (
     id          text,
     source      text,

@@ -57,6 +57,9 @@ BEGIN
     END LOOP;
     UPDATE hookline_internal.history h SET response_body = NULL, response_headers = NULL
     WHERE h.message_id = ANY (message_ids) AND num_nonnulls(h.response_body, h.response_headers) > 0;
+    -- A user's function may have quoted the payload in its error.
+    UPDATE hookline_internal.history h SET error = split_part(h.error, ': ', 1)
+    WHERE h.message_id = ANY (message_ids) AND h.error LIKE 'the downgrade %: %';
     IF erased > 0 THEN
         PERFORM hookline_internal.tenant_changed(message.tenant_id);
     END IF;
@@ -68,27 +71,42 @@ CREATE FUNCTION hookline.erase_message(id text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM hookline_internal.require(id, 'id');
-    IF hookline_internal.erase(ARRAY[id]) = 0 THEN
+    IF hookline_internal.erase(ARRAY[id]) + hookline_internal.erase_inbox(ARRAY(
+           SELECT e.id FROM hookline_internal.inbox_events e WHERE erase_message.id IN (e.id, e.forwarded_as))) = 0 THEN
         RETURN false;
     END IF;
     PERFORM hookline_internal.audit('erase_message', m.tenant_id, m.id)
-    FROM hookline_internal.messages m WHERE m.id = erase_message.id;
+    FROM (SELECT m.id, m.tenant_id FROM hookline_internal.messages m
+          UNION ALL SELECT e.id, e.tenant_id FROM hookline_internal.inbox_events e) m WHERE m.id = erase_message.id;
     RETURN true;
 END
 $$;
 COMMENT ON FUNCTION hookline.erase_message IS
-    'Cancels a message and blanks its body, subject, keys and stored responses. Returns whether anything changed.';
+    'Cancels a message and blanks its body, subject, keys and stored responses; or blanks an inbox event. Returns whether anything changed.';
 
 CREATE FUNCTION hookline.erase_subject(tenant_id text, subject text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     erased bigint;
+    notice_ids text[];
 BEGIN
     PERFORM hookline_internal.require(tenant_id, 'tenant_id');
     PERFORM hookline_internal.require(subject, 'subject');
-    erased := hookline_internal.erase(ARRAY(
+    erased := hookline_internal.erase_inbox(ARRAY(
+        SELECT e.id FROM hookline_internal.inbox_events e
+        WHERE e.subject = erase_subject.subject
+          AND erase_subject.tenant_id IN (e.tenant_id, (SELECT m.tenant_id FROM hookline_internal.messages m WHERE m.id = e.forwarded_as))));
+    erased := erased + hookline_internal.erase(ARRAY(
         SELECT m.id FROM hookline_internal.messages m
         WHERE m.tenant_id = erase_subject.tenant_id AND m.subject = erase_subject.subject));
+    -- The notice of a skipped row names its subject, and may have gone out as a webhook too.
+    WITH notices AS (
+        UPDATE hookline_internal.operational_events e SET data = e.data - 'subject'
+        WHERE e.tenant_id = erase_subject.tenant_id AND e.data ->> 'subject' = erase_subject.subject RETURNING e.id
+    )
+    SELECT array_agg(m.id) INTO notice_ids FROM notices n, hookline.messages m
+    WHERE m.tenant_id = '$hookline' AND m.subject = erase_subject.tenant_id AND m.data ->> 'event_id' = n.id;
+    PERFORM hookline_internal.erase(notice_ids);
     -- The subject itself is what is being forgotten, so it stays out of the log.
     IF erased > 0 THEN
         PERFORM hookline_internal.audit('erase_subject', tenant_id, NULL, NULL, jsonb_build_object('erased', erased));
@@ -96,7 +114,7 @@ BEGIN
     RETURN erased;
 END
 $$;
-COMMENT ON FUNCTION hookline.erase_subject IS 'Erases every message of a tenant about this subject. Returns how many.';
+COMMENT ON FUNCTION hookline.erase_subject IS 'Erases every message and inbox event of a tenant about this subject. Returns how many.';
 
 CREATE FUNCTION hookline.delete_tenant(tenant_id text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -109,12 +127,15 @@ BEGIN
     WITH removed AS (DELETE FROM hookline_internal.endpoints e WHERE e.tenant_id = delete_tenant.tenant_id RETURNING e.id)
     DELETE FROM hookline_internal.endpoint_ids i USING removed r WHERE i.id = r.id;
     changed := FOUND;
+    changed := hookline_internal.delete_inbox_of(tenant_id) OR changed;
     FOREACH table_name IN ARRAY '{endpoint_health, messages, outbox, scheduled, outbox, queue, history,
                                   operational_events}'::text[] LOOP
         EXECUTE format('DELETE FROM hookline_internal.%I WHERE tenant_id = $1', table_name) USING tenant_id;
         GET DIAGNOSTICS deleted = ROW_COUNT;
         changed := changed OR deleted > 0;
     END LOOP;
+    PERFORM hookline_internal.forget_watch(w.source) FROM hookline_internal.watches w WHERE w.tenant_id = delete_tenant.tenant_id;
+    changed := changed OR FOUND;
     DELETE FROM hookline_internal.audit_log a WHERE a.tenant_id = delete_tenant.tenant_id;
     IF NOT (changed OR FOUND) THEN
         RETURN false;
@@ -128,4 +149,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION hookline.delete_tenant IS
-    'Removes a tenant''s endpoints, messages, history and logs. Returns whether there was anything.';
+    'Removes a tenant''s endpoints, messages, history, inbox events, sources and logs. Returns whether there was anything.';

@@ -12,7 +12,7 @@ CREATE FUNCTION hookline_internal.inbox_retry_at(options jsonb, attempt integer)
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hookline_inbox_retry_at';
 
 CREATE FUNCTION hookline_internal.payload_of(body bytea, headers text, unwraps boolean) RETURNS jsonb
-LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN hookline_internal.payload_text(body, coalesce(headers::jsonb ->> 'content-type', ''), unwraps)::jsonb;
 EXCEPTION WHEN data_exception OR program_limit_exceeded THEN

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::pg::call::Call;
 use crate::pg::registry::{self, State, Worker};
 use crate::pg::value::Value;
-use crate::pg::{commit, encoding, gucs, report};
+use crate::pg::{commit, encoding, gucs, report, transaction};
 use crate::policy::error::Result;
 use crate::server_config;
 use crate::store::control::VERSION;
@@ -35,10 +35,21 @@ fn describe(worker: &Worker) -> serde_json::Value {
     })
 }
 
+fn listener_state() -> std::result::Result<String, String> {
+    match server_config::listener_place()? {
+        None => Ok("the listener is off".into()),
+        Some(_) if transaction::is_standby() => Ok("this is a standby: the listener starts when it is promoted".into()),
+        Some((address, database)) => {
+            registry::listener_problem().map_or(Ok(format!("listening on {address} for the database {database}")), Err)
+        }
+    }
+}
+
 pub fn runtime(_: &Call) -> Result<Value> {
     let (launcher_seen, out_of_slots) = registry::launcher_state();
     let problem =
         server_config::network().and_then(|network| network.check_files().map_err(|failure| failure.message)).err();
+    let listener = listener_state();
     Ok(Value::json(&json!({
         "version": VERSION,
         "preloaded": registry::is_preloaded(),
@@ -47,6 +58,7 @@ pub fn runtime(_: &Call) -> Result<Value> {
         "out_of_slots": out_of_slots,
         "launcher_seen": launcher_seen,
         "configuration_problem": problem.as_deref().map(encoding::storable),
+        "listener": {"ok": listener.is_ok(), "detail": encoding::storable(listener.as_ref().unwrap_or_else(|problem| problem))},
         "workers": registry::workers().iter().map(describe).collect::<Vec<_>>(),
     })))
 }

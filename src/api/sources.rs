@@ -92,7 +92,7 @@ impl Clerk {
         if !self.is_superuser && old.is_some_and(|old| old.preset != new.preset) && uses_files() {
             return Err(needs_superuser("change the preset of a source that has file: secrets"));
         }
-        control::settings_for_use();
+        control::rules_for_use();
         sources::save(action, name, &new, &replaced);
         Ok(true)
     }

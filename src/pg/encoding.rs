@@ -1,8 +1,11 @@
 //! Text is UTF-8 in Rust and on the wire, whatever the database's encoding is.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int};
 
+use pgrx::PgTryBuilder;
 use pgrx::pg_sys::{self, pg_enc};
 
 const UTF8: c_int = pg_enc::PG_UTF8 as c_int;
@@ -54,4 +57,32 @@ pub fn storable(text: &str) -> String {
         }
     }
     storable
+}
+
+/// Whether the database's encoding has this character. Callers are in a transaction.
+pub fn can_hold(character: char) -> bool {
+    thread_local! {
+        /// Bounded, as strangers choose the characters.
+        static KNOWN: RefCell<HashMap<char, bool>> = RefCell::default();
+    }
+    const MAX_KNOWN: usize = 1 << 16;
+    if character.is_ascii() || holds_utf8() {
+        return true;
+    }
+    KNOWN.with_borrow(|known| known.get(&character).copied()).unwrap_or_else(|| {
+        // A conversion holds no resources, so its error needs no rollback.
+        let convert = || !to_server(character.encode_utf8(&mut [0; 4])).is_empty();
+        let holds = PgTryBuilder::new(convert).catch_others(|_| false).execute();
+        KNOWN.with_borrow_mut(|known| (known.len() < MAX_KNOWN).then(|| known.insert(character, holds)));
+        holds
+    })
+}
+
+/// Like `storable`, but it escapes only the characters that the encoding lacks. Callers are in a transaction.
+pub fn fitted(text: String) -> String {
+    let text = if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text };
+    if text.is_ascii() || holds_utf8() {
+        return text;
+    }
+    text.chars().map(|one| if can_hold(one) { one.to_string() } else { one.escape_unicode().to_string() }).collect()
 }

@@ -54,6 +54,8 @@ pub struct LauncherSlot {
     wanted_overflowed: bool,
     /// Databases in which a worker found no extension.
     absent: Bounded<Oid, 64>,
+    is_listening: bool,
+    listener_problem: Bounded<u8, 500>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -193,9 +195,33 @@ pub fn launcher_pid() -> u32 {
     locked(|launcher, _| launcher.pid).unwrap_or_default()
 }
 
+/// None says that the listener is serving.
+pub fn publish_listener(problem: Option<&str>) {
+    locked(|launcher, _| {
+        launcher.is_listening = problem.is_none();
+        launcher.listener_problem.replace(problem.unwrap_or_default().as_bytes());
+    });
+}
+
+pub fn listener_problem() -> Option<String> {
+    let state = locked(|launcher, _| (launcher.is_listening, launcher.listener_problem.as_slice().to_vec()));
+    match state {
+        None => Some("the listener cannot run, as the library is not preloaded".into()),
+        Some((true, _)) => None,
+        Some((false, problem)) if problem.is_empty() => Some("the listener has not started".into()),
+        Some((false, problem)) => Some(String::from_utf8_lossy(&problem).into()),
+    }
+}
+
 /// Tells the launcher that this database needs no worker.
 pub fn report_absent() {
     locked(|launcher, _| launcher.absent.add(&[catalog::database()]));
+}
+
+/// The extension may have been created again, so this has the launcher look afresh, without its restart delay.
+pub fn report_dropped() {
+    report_absent();
+    locked(|launcher, _| launcher.wanted_overflowed |= !launcher.wanted.add(&[catalog::database()]));
 }
 
 /// What the launcher has been told since it last looked.

@@ -13,6 +13,14 @@ pub const SAFE_SEARCH_PATH: (&CStr, &CStr) = (c"search_path", c"pg_catalog, pg_t
 
 /// Runs a background worker's transaction. An error or a panic rolls it back, and its message is returned.
 pub fn run<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    run_and(pg_sys::CommitTransactionCommand, work)
+}
+
+pub fn run_and_roll_back<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    run_and(pg_sys::AbortCurrentTransaction, work)
+}
+
+fn run_and<T>(end: unsafe fn(), work: impl FnOnce() -> T) -> Result<T, String> {
     let attempt = AssertUnwindSafe(|| {
         // SAFETY: workers call this between transactions, and `work` leaves the snapshot stack as it was.
         unsafe {
@@ -21,7 +29,7 @@ pub fn run<T>(work: impl FnOnce() -> T) -> Result<T, String> {
             pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
             let result = work();
             pg_sys::PopActiveSnapshot();
-            pg_sys::CommitTransactionCommand();
+            end();
             Ok(result)
         }
     });
@@ -82,6 +90,22 @@ pub fn flush_last_commit() {
     unsafe { pg_sys::XLogFlush(pg_sys::XactLastCommitEnd) };
 }
 
+/// Makes this transaction's commit wait for the disk, and for any synchronous standby, even if the session's do not.
+pub fn commit_synchronously() {
+    let name = c"synchronous_commit";
+    // SAFETY: the GUC exists, and its text is read before any other is asked for.
+    if unsafe { CStr::from_ptr(pg_sys::GetConfigOption(name.as_ptr(), false, false)) } == c"off" {
+        set_local(name, c"on");
+    }
+}
+
+/// Like SET LOCAL.
+pub(super) fn set_local(name: &CStr, value: &CStr) {
+    let (context, source, action) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION, GucAction::GUC_ACTION_LOCAL);
+    // SAFETY: callers are in a transaction, and both strings are copied.
+    unsafe { pg_sys::set_config_option(name.as_ptr(), value.as_ptr(), context, source, action, true, 0, false) };
+}
+
 pub fn refuse_if_read_only(function: &CStr) {
     // SAFETY: callers are in a transaction.
     unsafe { pg_sys::PreventCommandIfReadOnly(function.as_ptr()) };
@@ -108,6 +132,11 @@ pub fn started_at() -> i64 {
 pub fn is_standby() -> bool {
     // SAFETY: this reads shared memory that every backend has.
     unsafe { pg_sys::RecoveryInProgress() }
+}
+
+pub fn current_role() -> Oid {
+    // SAFETY: callers are connected, so there is one.
+    unsafe { pg_sys::GetUserId() }
 }
 
 pub fn is_superuser() -> bool {

@@ -27,12 +27,15 @@ pub struct RetryPolicy {
 
 impl Default for RetryPolicy {
     fn default() -> Self {
-        let delays = vec![Duration::from_secs(5), MINUTE * 5, MINUTE * 30, HOUR * 2, HOUR * 5, HOUR * 10, HOUR * 10];
-        Self { delays, jitter: Jitter::None, retry_client_errors: true }
+        Self::schedule(vec![Duration::from_secs(5), MINUTE * 5, MINUTE * 30, HOUR * 2, HOUR * 5, HOUR * 10, HOUR * 10])
     }
 }
 
 impl RetryPolicy {
+    pub fn schedule(delays: Vec<Duration>) -> Self {
+        Self { delays, jitter: Jitter::None, retry_client_errors: true }
+    }
+
     pub fn read(node: &Node, units: &dyn Units) -> Result<Self> {
         #[derive(Clone, Copy)]
         enum Kind {

@@ -1,13 +1,18 @@
 //! The only Rust that runs SQL. A query of more than a line is a file in `sql/queries`.
 
+pub mod catalog;
 pub mod chores;
 pub mod claims;
 pub mod control;
 pub mod endpoints;
 pub mod ids;
+pub mod inbox;
 pub mod messages;
 pub mod reads;
 pub mod results;
+pub mod sources;
+pub mod user_functions;
+pub mod watches;
 
 macro_rules! query {
     ($name:literal) => {

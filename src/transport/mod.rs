@@ -12,4 +12,5 @@ mod resolver;
 mod response;
 pub mod target;
 pub mod tls;
+pub mod tray;
 pub mod vault;

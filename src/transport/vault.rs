@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::failure::{Failure, Kind};
 use crate::policy::auth::Credential;
-use crate::policy::sealing::Keyring;
+use crate::policy::sealing::{self, Keyring};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -48,6 +48,15 @@ impl Vault {
         let missing =
             |cause: Failure| cause.kind.because(format_args!("the encryption key {key_id} is missing: {cause}"));
         self.keyring().map_err(missing)
+    }
+
+    /// A secret as it is stored: plain, sealed, or the name of a file.
+    pub fn open(&self, stored: &str) -> Result<String, Failure> {
+        match (sealing::key_id(stored), Credential::parse(stored)) {
+            (Some(id), _) => self.keyring_for(id)?.open(stored).map_err(|problem| Kind::Config.because(problem)),
+            (None, Some(credential)) => self.reveal(&credential),
+            (None, None) => Err(Kind::Config.because("a stored file: secret has no usable name")),
+        }
     }
 
     pub fn reveal(&self, credential: &Credential) -> Result<String, Failure> {

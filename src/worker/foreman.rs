@@ -37,9 +37,9 @@ impl Foreman {
 
     /// Something was committed, which may be an event.
     pub fn hear(&mut self) {
-        match &self.runner {
-            Some(runner) if self.has_due_events => runner.wake(),
-            _ => self.look_at = Time(0),
+        self.runner.iter().for_each(Child::wake);
+        if !self.has_due_events {
+            self.look_at = Time(0);
         }
     }
 

@@ -1,12 +1,20 @@
 //! The background processes: one launcher for the cluster, and delivery workers for each database.
 
+mod batching;
 mod dispatch;
+pub mod downgrader;
 mod engine;
+mod executor;
+mod foreman;
+mod handling;
 mod intake;
 mod launcher;
 mod ledger;
 mod lifecycle;
+mod listener_post;
+mod listening;
 pub mod orders;
+mod outcomes;
 mod reading;
 mod tenants;
 mod waiting;
