@@ -1,7 +1,9 @@
 //! The GUCs that govern the network, read into what the transport needs.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
+use crate::listener::config::{self, read_address};
 use crate::pg::gucs::{self, Check, TextGuc};
 use crate::transport::guard::{Guard, read_cidrs, read_hosts, read_ports};
 use crate::transport::network::{NetworkConfig, read_proxy, read_proxy_auth};
@@ -17,6 +19,13 @@ static PROXY_AUTH: TextGuc = TextGuc::new(c"hookline.proxy_auth", c"The proxy's 
 static CA_FILE: TextGuc = TextGuc::new(c"hookline.ca_file", c"PEM certificates to trust beside the system's.");
 static KEYS_FILE: TextGuc = TextGuc::new(c"hookline.encryption_keys_file", c"The keys that encrypt stored secrets.");
 static SECRETS_DIR: TextGuc = TextGuc::new(c"hookline.secrets_dir", c"The directory that file: secrets are read from.");
+static LISTEN: TextGuc = TextGuc::new(c"hookline.listen", c"The address and port on which to receive webhooks.");
+static LISTEN_DATABASE: TextGuc =
+    TextGuc::with_default(c"hookline.listen_database", c"postgres", c"The database that the listener serves.");
+static LISTEN_CERT: TextGuc = TextGuc::new(c"hookline.listen_tls_cert", c"The listener's certificate chain, as PEM.");
+static LISTEN_KEY: TextGuc = TextGuc::new(c"hookline.listen_tls_key", c"The listener's private key, as PEM.");
+static TRUSTED_PROXIES: TextGuc =
+    TextGuc::new(c"hookline.trusted_proxies", c"Address ranges whose X-Forwarded-Proto and X-Forwarded-Host count.");
 
 macro_rules! define_checked {
     ($($guc:ident by $read:path),*) => {$({
@@ -33,9 +42,10 @@ macro_rules! define_checked {
 pub fn define_gucs() {
     define_checked!(
         ALLOW_CIDRS by read_cidrs, DENY_CIDRS by read_cidrs, ALLOW_HOSTS by read_hosts, ONLY_HOSTS by read_hosts,
-        ONLY_PORTS by read_ports, PROXY by read_proxy, PROXY_AUTH by read_proxy_auth
+        ONLY_PORTS by read_ports, PROXY by read_proxy, PROXY_AUTH by read_proxy_auth, LISTEN by read_address,
+        LISTEN_DATABASE by read_database, TRUSTED_PROXIES by read_cidrs
     );
-    [&CA_FILE, &KEYS_FILE, &SECRETS_DIR].into_iter().for_each(TextGuc::define_path);
+    [&CA_FILE, &KEYS_FILE, &SECRETS_DIR, &LISTEN_CERT, &LISTEN_KEY].into_iter().for_each(TextGuc::define_path);
     gucs::define();
 }
 
@@ -55,4 +65,19 @@ pub fn network() -> Result<NetworkConfig, String> {
     };
     let (proxy, proxy_auth) = (PROXY.read(read_proxy)?, PROXY_AUTH.read(read_proxy_auth)?);
     Ok(NetworkConfig { guard: Arc::new(guard), proxy, proxy_auth, ca_file: CA_FILE.path(), vault: vault() })
+}
+
+/// Spelt as the launcher spells the names of databases.
+fn read_database(name: &str) -> Result<String, String> {
+    Ok(name.as_bytes().escape_ascii().to_string())
+}
+
+/// The listener's address and database, unless it is off.
+pub fn listener_place() -> Result<Option<(SocketAddr, String)>, String> {
+    Ok(LISTEN.read(read_address)?.zip(Some(LISTEN_DATABASE.read(read_database)?)))
+}
+
+pub fn listener() -> Result<config::Config, String> {
+    let tls = config::read_tls(LISTEN_CERT.path().as_deref(), LISTEN_KEY.path().as_deref())?;
+    Ok(config::Config { tls, trusted_proxies: TRUSTED_PROXIES.read(read_cidrs)? })
 }

@@ -5,6 +5,8 @@ SELECT (SELECT json_object_agg(name, value) FROM hookline_internal.settings),
        CASE WHEN h.is_exact THEN 'here'
             WHEN h.is_ours THEN 'moved'
             WHEN NOT EXISTS (SELECT FROM hookline_internal.endpoints)
+             AND NOT EXISTS (SELECT FROM hookline_internal.sources)
+             AND NOT EXISTS (SELECT FROM hookline_internal.inbox_events)
              AND NOT EXISTS (SELECT FROM hookline_internal.messages) THEN 'unused'
             WHEN h.is_ours IS NULL THEN 'restored'
             ELSE 'cloned' END

@@ -63,7 +63,7 @@ COMMENT ON FUNCTION hookline.generate_encryption_key IS 'A new line for the file
 CREATE FUNCTION hookline.reseal_secrets() RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_reseal_secrets';
 COMMENT ON FUNCTION hookline.reseal_secrets IS
-    'Encrypts all secrets and credentials with the primary key. Returns how many endpoints it rewrote.';
+    'Encrypts all secrets and credentials with the primary key. Returns how many endpoints and sources it rewrote.';
 
 CREATE FUNCTION hookline_internal.insert_endpoint(document jsonb) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

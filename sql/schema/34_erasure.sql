@@ -75,16 +75,18 @@ CREATE FUNCTION hookline.erase_message(id text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM hookline_internal.require(id, 'id');
-    IF hookline_internal.erase(ARRAY[id]) = 0 THEN
+    IF hookline_internal.erase(ARRAY[id]) + hookline_internal.erase_inbox(ARRAY(
+           SELECT e.id FROM hookline_internal.inbox_events e WHERE erase_message.id IN (e.id, e.forwarded_as))) = 0 THEN
         RETURN false;
     END IF;
     PERFORM hookline_internal.audit('erase_message', m.tenant_id, m.id)
-    FROM hookline_internal.messages m WHERE m.id = erase_message.id;
+    FROM (SELECT m.id, m.tenant_id FROM hookline_internal.messages m
+          UNION ALL SELECT e.id, e.tenant_id FROM hookline_internal.inbox_events e) m WHERE m.id = erase_message.id;
     RETURN true;
 END
 $$;
 COMMENT ON FUNCTION hookline.erase_message IS
-    'Cancels a message and blanks its body, subject, keys and stored responses. Returns whether anything changed.';
+    'Cancels a message and blanks its body, subject, keys and stored responses; or blanks an inbox event. Returns whether anything changed.';
 
 CREATE FUNCTION hookline.erase_subject(tenant_id text, subject text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -94,7 +96,11 @@ DECLARE
 BEGIN
     PERFORM hookline_internal.require(tenant_id, 'tenant_id');
     PERFORM hookline_internal.require(subject, 'subject');
-    erased := hookline_internal.erase(ARRAY(
+    erased := hookline_internal.erase_inbox(ARRAY(
+        SELECT e.id FROM hookline_internal.inbox_events e
+        WHERE e.subject = erase_subject.subject
+          AND erase_subject.tenant_id IN (e.tenant_id, (SELECT m.tenant_id FROM hookline_internal.messages m WHERE m.id = e.forwarded_as))));
+    erased := erased + hookline_internal.erase(ARRAY(
         SELECT m.id FROM hookline_internal.messages m
         WHERE m.tenant_id = erase_subject.tenant_id AND m.subject = erase_subject.subject));
     -- The notice of a skipped row names its subject, and may have gone out as a webhook too.
@@ -112,7 +118,7 @@ BEGIN
     RETURN erased;
 END
 $$;
-COMMENT ON FUNCTION hookline.erase_subject IS 'Erases every message of a tenant about this subject. Returns how many.';
+COMMENT ON FUNCTION hookline.erase_subject IS 'Erases every message and inbox event of a tenant about this subject. Returns how many.';
 
 CREATE FUNCTION hookline.delete_tenant(tenant_id text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -125,6 +131,7 @@ BEGIN
     WITH removed AS (DELETE FROM hookline_internal.endpoints e WHERE e.tenant_id = delete_tenant.tenant_id RETURNING e.id)
     DELETE FROM hookline_internal.endpoint_ids i USING removed r WHERE i.id = r.id;
     changed := FOUND;
+    changed := hookline_internal.delete_inbox_of(tenant_id) OR changed;
     FOREACH table_name IN ARRAY '{endpoint_health, messages, outbox, scheduled, outbox, queue, history,
                                   operational_events}'::text[] LOOP
         EXECUTE format('DELETE FROM hookline_internal.%I WHERE tenant_id = $1', table_name) USING tenant_id;
@@ -146,4 +153,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION hookline.delete_tenant IS
-    'Removes a tenant''s endpoints, messages, history and logs. Returns whether there was anything.';
+    'Removes a tenant''s endpoints, messages, history, inbox events, sources and logs. Returns whether there was anything.';

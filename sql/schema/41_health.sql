@@ -68,7 +68,12 @@ BEGIN
           SELECT 'prepared', p.prepared FROM pg_prepared_xacts p WHERE p.database = current_database()) a
     ORDER BY a.since LIMIT 1;
     key_problem := hookline_internal.key_problem(ARRAY(
-        SELECT DISTINCT split_part(sealed, ':', 3)
+        SELECT split_part(sealed, ':', 3)
+        FROM (SELECT secrets || verify_token FROM hookline_internal.sources
+              UNION ALL SELECT secrets FROM hookline_internal.source_accounts) s (secrets), unnest(s.secrets) sealed
+        WHERE sealed LIKE 'enc:%'
+        UNION
+        SELECT split_part(sealed, ':', 3)
         FROM hookline_internal.endpoints e,
              unnest(ARRAY[e.secret, e.headers, e.auth, e.tls]
                     || ARRAY(SELECT p ->> 'secret' FROM jsonb_array_elements(e.previous_secrets) p
@@ -91,6 +96,7 @@ BEGIN
          'End that transaction: it keeps vacuum from clearing the queue tables.'),
         ('keys', key_problem IS NULL, coalesce(key_problem, 'no stored secret lacks its key'),
          'Put the key back in the file that hookline.encryption_keys_file names.');
+    RETURN QUERY SELECT * FROM hookline_internal.inbox_checks(runtime);
 END
 $$;
 

@@ -90,6 +90,10 @@ DECLARE
     delivery hookline.deliveries;
 BEGIN
     PERFORM hookline_internal.require(id, 'id');
+    IF starts_with(id, 'evt_') THEN
+        RETURN QUERY SELECT NULL, x.* FROM hookline_internal.explain_inbox_event(id) x;
+        RETURN;
+    END IF;
     SELECT * INTO message FROM hookline_internal.messages m WHERE m.id = explain_message.id;
     IF NOT FOUND THEN
         PERFORM hookline_internal.raise_not_found('message', id, 'messages');
@@ -120,4 +124,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION hookline.explain_message IS
-    'For each endpoint of the message''s tenant: what became of the message there, or what it waits for.';
+    'For each endpoint of the message''s tenant: what became of the message there, or what it waits for. Also takes an inbox event.';

@@ -15,14 +15,18 @@ GRANT EXECUTE ON FUNCTION
     hookline.cancel_message
 TO hookline_sender;
 
-GRANT EXECUTE ON FUNCTION hookline.sign(text, bigint, text, text), hookline.sign(text, bigint, bytea, text) TO hookline_inbox;
+GRANT EXECUTE ON FUNCTION
+    hookline.sign(text, bigint, text, text), hookline.sign(text, bigint, bytea, text), hookline.verify, hookline.receive,
+    hookline.claim_inbox, hookline.complete_inbox, hookline.fail_inbox
+TO hookline_inbox;
 
 GRANT SELECT ON ALL TABLES IN SCHEMA hookline TO hookline_reader;
 GRANT EXECUTE ON FUNCTION hookline.explain_message, hookline.asyncapi, hookline.typescript TO hookline_reader;
 -- The views call these. Without USAGE on their schema, a reader cannot call them any other way.
 GRANT EXECUTE ON FUNCTION
     hookline_internal.checks, hookline_internal.data_of, hookline_internal.effective_settings,
-    hookline_internal.in_flight, hookline_internal.readable, hookline_internal.runtime
+    hookline_internal.in_flight, hookline_internal.readable, hookline_internal.runtime,
+    hookline_internal.payload_of, hookline_internal.presets
 TO hookline_reader;
 
 -- What pg_dump reads. This includes the secrets as they are stored.

@@ -4,6 +4,7 @@ mod arguments;
 mod catalog;
 mod endpoint_options;
 mod endpoints;
+mod inbox;
 mod internal;
 mod preview;
 mod process;
@@ -11,6 +12,7 @@ mod runtime;
 mod secrets;
 mod send;
 mod settings;
+mod sources;
 mod verify;
 mod watch;
 
@@ -36,6 +38,17 @@ crate::pg::call::sql_functions! {
     "hookline_watch_table" => watch::watch_table,
     "hookline_unwatch_table" => watch::unwatch_table,
     "hookline_send_row" => watch::send_row,
+    "hookline_create_source" => sources::create_source,
+    "hookline_update_source" => sources::update_source,
+    "hookline_set_source_secrets" => sources::set_source_secrets,
+    "hookline_create_handler" => sources::create_handler,
+    "hookline_drop_handler" => sources::drop_handler,
+    "hookline_receive" => inbox::receive,
+    "hookline_verify" => inbox::verify,
+    "hookline_presets" => inbox::presets,
+    "hookline_payload_text" => inbox::payload_text,
+    "hookline_type_matches" => inbox::type_matches,
+    "hookline_inbox_retry_at" => inbox::retry_at,
     "hookline_configure" => settings::configure,
     "hookline_effective_settings" => settings::effective_settings,
     "hookline_configuration_changed" => settings::configuration_changed,

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::arguments::{self, required, text};
 use super::endpoint_options::{Editor, needs_superuser};
+use super::sources;
 use crate::pg::call::Call;
 use crate::pg::transaction::{self, now};
 use crate::pg::value::Value;
@@ -25,7 +26,7 @@ const MAX_OVERLAP: Duration = DAY.saturating_mul(30);
 const MAX_SECRETS: usize = 5;
 const MAX_SECRET_LENGTH: usize = 1000;
 
-fn key_trouble(problem: impl ToString) -> Error {
+pub fn key_trouble(problem: impl ToString) -> Error {
     Code::Unavailable.error(problem.to_string(), "Check the file that hookline.encryption_keys_file names.")
 }
 
@@ -138,7 +139,7 @@ pub fn reseal_secrets(_: &Call) -> Result<Value> {
         }
         Ok(i64::from(endpoint.sealed != before))
     };
-    as_owner(|| endpoints::all_ids().iter().map(reseal).sum::<Result<i64>>()).map(Value::of)
+    as_owner(|| Ok(Value::of(endpoints::all_ids().iter().map(reseal).sum::<Result<i64>>()? + sources::reseal(&keys)?)))
 }
 
 pub fn key_problem(call: &Call) -> Result<Value> {

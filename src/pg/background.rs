@@ -81,6 +81,20 @@ impl Child {
         !matches!(status, BgwHandleStatus::BGWH_STARTED | BgwHandleStatus::BGWH_NOT_YET_STARTED)
     }
 
+    /// Sets its latch, if it is running.
+    pub fn wake(&self) {
+        let mut pid = 0;
+        // SAFETY: the handle is valid until `drop`. Process slots last as long as the server, so a stale latch is harmless.
+        unsafe {
+            if pg_sys::GetBackgroundWorkerPid(self.0, &mut pid) == BgwHandleStatus::BGWH_STARTED {
+                let process = pg_sys::BackendPidGetProc(pid);
+                if !process.is_null() {
+                    pg_sys::SetLatch(&raw mut (*process).procLatch);
+                }
+            }
+        }
+    }
+
     pub fn ask_to_stop(&self) {
         // SAFETY: the handle is valid until `drop`.
         unsafe { pg_sys::TerminateBackgroundWorker(self.0) };

@@ -49,7 +49,11 @@ unsafe extern "C-unwind" fn check_hook<C: Check>(
 
 impl TextGuc {
     pub const fn new(name: &'static CStr, description: &'static CStr) -> Self {
-        Self { name, description, setting: GucSetting::<Option<CString>>::new(Some(c"")) }
+        Self::with_default(name, c"", description)
+    }
+
+    pub const fn with_default(name: &'static CStr, default: &'static CStr, description: &'static CStr) -> Self {
+        Self { name, description, setting: GucSetting::<Option<CString>>::new(Some(default)) }
     }
 
     fn define_with(&'static self, context: GucContext, flags: GucFlags, check: pg_sys::GucStringCheckHook) {

@@ -7,9 +7,10 @@ use std::cell::OnceCell;
 use std::ffi::{CString, c_int};
 use std::time::Duration;
 
-use pgrx::pg_sys::{self, GucAction, GucContext, GucSource, Oid};
+use pgrx::pg_sys::{self, Oid};
 
 use super::encoding::to_server;
+use super::transaction::set_local;
 use crate::policy::versions::UserFunction;
 
 /// pgrx has no bindings for timeouts, and its wrapper of `die` is not fit for a signal handler.
@@ -55,28 +56,41 @@ fn server_text(text: &str) -> CString {
     CString::new(to_server(text)).expect("text from the database has no NUL")
 }
 
-/// Takes on the function's role and `search_path`, and bars `SET ROLE`, until the transaction is rolled back.
-/// The transaction also becomes read-only, and may leave nothing behind in the session.
+/// Takes on the function's role and `search_path`, and bars `SET ROLE`.
+fn take_role(function: &UserFunction, restrictions: u32) {
+    let (role, context) = (server_text(&function.run_as), pg_sys::SECURITY_LOCAL_USERID_CHANGE | restrictions);
+    // SAFETY: callers are in a transaction, whose abort restores the role. Those that commit restore it themselves.
+    unsafe { pg_sys::SetUserIdAndSecContext(pg_sys::get_role_oid(role.as_ptr(), false), context as c_int) };
+    set_local(c"search_path", &server_text(&function.search_path));
+}
+
+/// Until the transaction is rolled back. It also becomes read-only, and may leave nothing behind in the session.
 pub fn become_reader(function: &UserFunction) {
-    let (role, path) = (server_text(&function.run_as), server_text(&function.search_path));
-    // SAFETY: callers are in a transaction that they will abort, which restores the role and the settings.
+    take_role(function, pg_sys::SECURITY_RESTRICTED_OPERATION);
+    set_local(c"transaction_read_only", c"on");
+}
+
+/// Only inside `keeping_own_role`. A restricted operation would be safer, but cannot defer a foreign key.
+pub fn become_writer(function: &UserFunction) {
+    take_role(function, 0);
+}
+
+/// Afterwards the process has the role that it had before.
+pub fn keeping_own_role<T>(work: impl FnOnce() -> T) -> T {
+    let (mut role, mut context) = (Oid::INVALID, 0);
+    // SAFETY: these read and write two globals. If `work` raises an error, the abort restores them.
     unsafe {
-        let context = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
-        pg_sys::SetUserIdAndSecContext(pg_sys::get_role_oid(role.as_ptr(), false), context as c_int);
-        for (name, value) in [(c"search_path", path.as_c_str()), (c"transaction_read_only", c"on")] {
-            let (context, source) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION);
-            pg_sys::set_config_option(
-                name.as_ptr(),
-                value.as_ptr(),
-                context,
-                source,
-                GucAction::GUC_ACTION_LOCAL,
-                true,
-                0,
-                false,
-            );
-        }
+        pg_sys::GetUserIdAndSecContext(&mut role, &mut context);
+        let result = work();
+        pg_sys::SetUserIdAndSecContext(role, context);
+        result
     }
+}
+
+/// Runs now, as the current role, what would otherwise run at the commit.
+pub fn fire_deferred_triggers() {
+    // SAFETY: callers are in a transaction and outside any query, as the commit is when it does this.
+    unsafe { pg_sys::AfterTriggerFireDeferred() };
 }
 
 /// Advisory locks outlive a rollback.

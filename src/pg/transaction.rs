@@ -90,6 +90,22 @@ pub fn flush_last_commit() {
     unsafe { pg_sys::XLogFlush(pg_sys::XactLastCommitEnd) };
 }
 
+/// Makes this transaction's commit wait for the disk, and for any synchronous standby, even if the session's do not.
+pub fn commit_synchronously() {
+    let name = c"synchronous_commit";
+    // SAFETY: the GUC exists, and its text is read before any other is asked for.
+    if unsafe { CStr::from_ptr(pg_sys::GetConfigOption(name.as_ptr(), false, false)) } == c"off" {
+        set_local(name, c"on");
+    }
+}
+
+/// Like SET LOCAL.
+pub(super) fn set_local(name: &CStr, value: &CStr) {
+    let (context, source, action) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION, GucAction::GUC_ACTION_LOCAL);
+    // SAFETY: callers are in a transaction, and both strings are copied.
+    unsafe { pg_sys::set_config_option(name.as_ptr(), value.as_ptr(), context, source, action, true, 0, false) };
+}
+
 pub fn refuse_if_read_only(function: &CStr) {
     // SAFETY: callers are in a transaction.
     unsafe { pg_sys::PreventCommandIfReadOnly(function.as_ptr()) };

@@ -26,6 +26,9 @@ pub struct Value {
 #[derive(Clone, Copy)]
 pub struct Tid(pg_sys::ItemPointerData);
 
+/// A composite value that outlives the query which gave it, until the transaction ends.
+pub struct Record(pub Value);
+
 /// A type, with what an array of it needs.
 pub struct Type {
     oid: Oid,
@@ -129,6 +132,8 @@ from_sql! {
     Vec<u8> => |value| value.bytes()?.into_owned();
     String => |value| String::from_utf8_lossy(&value.bytes()?).into_owned();
     Arc<str> => |value| String::from_utf8_lossy(&value.bytes()?).into();
+    // SAFETY: rows are read while SPI is connected, and a composite is a varlena. The copy is made outside SPI's memory.
+    Record => |value| Record(Value { datum: Some(unsafe { pg_sys::SPI_datumTransfer(value.datum?, false, -1) }), ..value });
     // SAFETY: a datum of type tid points to one.
     Tid => |value| Tid(unsafe { value.datum_of(TID.oid)?.cast_mut_ptr::<pg_sys::ItemPointerData>().read() });
 }

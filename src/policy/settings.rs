@@ -35,6 +35,8 @@ pub struct Settings {
     /// Zero for never.
     pub auto_disable_after: Duration,
     pub require_verified_endpoints: bool,
+    pub max_inbox_bytes: usize,
+    pub handler_timeout: Duration,
 }
 
 impl Default for Settings {
@@ -56,6 +58,8 @@ impl Default for Settings {
             disable_on_gone: true,
             auto_disable_after: DAY * 5,
             require_verified_endpoints: false,
+            max_inbox_bytes: 1 << 20,
+            handler_timeout: Duration::from_secs(30),
         }
     }
 }
@@ -121,6 +125,10 @@ pub const ALL: &[Setting] = &[
         "Disables an endpoint after this long of nothing but failures. 0 never does."),
     setting("require_verified_endpoints", "off", Field::Switch(|s| &mut s.require_verified_endpoints),
         "Holds deliveries, except test sends, until verify_endpoint has succeeded."),
+    setting("max_inbox_bytes", "1MB", Field::Size(1..=32 << 20, |s| &mut s.max_inbox_bytes),
+        "The largest body of an incoming webhook, up to 32MB."),
+    setting("handler_timeout", "30s", Field::Interval(MILLISECOND..=HOUR, |s| &mut s.handler_timeout),
+        "The time limit of an incoming event's SQL handlers together; up to 1 h."),
 ];
 
 pub fn find(name: &str) -> Result<&'static Setting> {

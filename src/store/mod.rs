@@ -6,9 +6,11 @@ pub mod claims;
 pub mod control;
 pub mod endpoints;
 pub mod ids;
+pub mod inbox;
 pub mod messages;
 pub mod reads;
 pub mod results;
+pub mod sources;
 pub mod user_functions;
 pub mod watches;
 

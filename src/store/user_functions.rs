@@ -45,3 +45,13 @@ pub fn call_downgrade(function: &UserFunction, data: &str, event_type: &str) -> 
     let sql = interned(format!("SELECT {}($1::pg_catalog.jsonb, $2)", function.name));
     spi::read(sql, &[Value::of(data), Value::of(event_type)], |row| row.nullable()).pop()?
 }
+
+/// Only in the handlers' process, and as the function's role.
+pub fn call_handler(function: &UserFunction, event: Value) {
+    spi::execute(interned(format!("SELECT {}($1)", function.name)), &[event]);
+}
+
+/// What one role left in the session must not reach the next, nor Hookline's own statements.
+pub fn discard_session_state() {
+    spi::execute("CLOSE ALL; RESET ALL; DEALLOCATE ALL; DISCARD SEQUENCES; DISCARD TEMP", &[]);
+}

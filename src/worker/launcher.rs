@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use pgrx::pg_sys::Oid;
 
+use super::listener_post::ListenerPost;
 use super::orders::Assignment;
 use crate::pg::background::{self, Child, worker_entry};
 use crate::pg::catalog::{self, Database};
@@ -137,10 +138,10 @@ impl Launcher {
 fn main() {
     process::connect(Oid::INVALID);
     registry::become_launcher();
-    let mut launcher = Launcher::default();
+    let (mut launcher, mut listener) = (Launcher::default(), ListenerPost::default());
     while !process::is_asked_to_stop() {
         process::reload_if_asked();
-        let is_short = transaction::run(catalog::servable_databases).is_ok_and(|databases| launcher.staff(&databases));
+        let is_short = transaction::run(catalog::servable_databases).is_ok_and(|databases| listener.staff(&databases) | launcher.staff(&databases));
         std::thread::sleep(LEAST_WAIT);
         process::wait(None, if is_short { BUSY_WAIT } else { IDLE_WAIT });
     }

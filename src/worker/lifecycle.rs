@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::engine::{Engine, Mode};
+use super::foreman::Foreman;
 use super::orders::Assignment;
 use super::worker_name;
-use crate::pg::registry::{self, Counts, Seat, Status};
+use crate::pg::registry::{self, Counts, Mail, Seat, Status};
 use crate::pg::tally::SharedTally;
 use crate::pg::transaction::{self, SAFE_SEARCH_PATH, now};
 use crate::pg::{catalog, gucs, locks, planner, process, report};
@@ -23,7 +24,7 @@ const SHORT_GRACE: Duration = Duration::from_millis(750);
 const LONG_GRACE: Duration = Duration::from_secs(3);
 
 /// A worker is superuser, and inherits whatever a database's owner has set for that database.
-const PINNED: &[(&CStr, &CStr)] = &[
+pub const PINNED: &[(&CStr, &CStr)] = &[
     SAFE_SEARCH_PATH,
     (c"role", c"none"),
     (c"default_transaction_isolation", c"read committed"),
@@ -71,6 +72,7 @@ struct Worker {
     duty: Duty,
     share: Share,
     seat: Seat,
+    foreman: Foreman,
     status: Status,
     drain_request: u64,
     tick_at: Time,
@@ -98,8 +100,9 @@ pub fn main() {
     };
     let is_resident = matches!(duty, Duty::Resident { .. });
     let seat = Seat::take(share, is_resident, now());
+    let foreman = Foreman::new(extension, if let Duty::OneRun(tally) = &duty { Some(tally.handle()) } else { None });
     let mut worker =
-        Worker { duty, share, seat, status: Status::default(), drain_request: 0, tick_at: Time(0), stop_by: None };
+        Worker { duty, share, seat, foreman, status: Status::default(), drain_request: 0, tick_at: Time(0), stop_by: None };
     if !worker.own_shards() {
         return worker.finish_run();
     }
@@ -153,14 +156,19 @@ impl Worker {
             if let Some((mail, drain_request)) = engine.wants_mail().then(|| self.seat.take_mail()).flatten() {
                 self.drain_request = drain_request;
                 engine.hear(mail);
+                self.foreman.hear();
             }
             engine.step();
-            if self.stop_by.is_some_and(|at| engine.scheduler.in_flight() == 0 || at <= now()) {
+            if self.foreman.step(self.share.index == 0 && engine.mode == Mode::Delivering && !engine.is_stopping) {
+                engine.hear(Mail { sweep: true, ..Mail::default() });
+            }
+            let is_quiet = engine.scheduler.in_flight() == 0 && !self.foreman.is_handling();
+            if self.stop_by.is_some_and(|at| is_quiet || at <= now()) {
                 engine.flush();
                 break;
             }
             if matches!(self.duty, Duty::OneRun(_))
-                && (engine.is_drained() || engine.problem().is_some() && engine.scheduler.in_flight() == 0)
+                && (engine.is_drained() && (self.foreman.is_idle() || self.foreman.lacks_slot) || engine.problem().is_some() && is_quiet)
             {
                 engine.flush();
                 break;
@@ -168,14 +176,14 @@ impl Worker {
             let publish_at = self.publish(engine);
             transaction::report_statistics();
             let wake_at =
-                [engine.wake_at(), publish_at, self.stop_by].into_iter().flatten().fold(self.tick_at, Time::min);
+                [engine.wake_at(), Some(self.foreman.wake_at()), publish_at, self.stop_by].into_iter().flatten().fold(self.tick_at, Time::min);
             process::wait(Some(engine.io.socket()), wake_at.since(now()).min(TICK));
         }
         if engine.mode == Mode::Dropped {
             registry::report_dropped();
         }
         self.publish(engine);
-        if engine.problem().is_none() && engine.mode != Mode::OutdatedSchema {
+        if engine.problem().is_none() && engine.mode != Mode::OutdatedSchema && !self.foreman.lacks_slot {
             self.finish_run();
         }
     }
@@ -200,7 +208,7 @@ impl Worker {
         if state == self.status.state && (self.status.heartbeat_at..not_before).contains(&now()) {
             return Some(not_before);
         }
-        let is_drained = self.status.drained < self.drain_request && engine.is_drained();
+        let is_drained = self.status.drained < self.drain_request && engine.is_drained() && self.foreman.is_idle();
         let drained = if is_drained { self.drain_request } else { self.status.drained };
         self.status = Status { state, heartbeat_at: now(), counts: engine.counts, drained };
         engine.problem().into_iter().for_each(|problem| self.seat.publish_error(problem));
