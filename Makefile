@@ -32,7 +32,7 @@ accept: build python ## Take their present output as the expected output
 	$(TOOLS)/python -m scripts.regress --accept
 
 integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
-	@scripts/setup.sh proxy node
+	@scripts/setup.sh proxy node prometheus
 	scripts/with-other-major.sh $(TOOLS)/pytest $(TESTS)
 
 smoke: regress ## Check quickly that this server version works

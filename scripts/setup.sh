@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, graphile, nginx.
+# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, graphile, nginx, prometheus.
 source scripts/common.sh
 
 VENV=.build/venv
@@ -111,17 +111,30 @@ need_node() { npm_install scripts/node .build/node; }
 
 need_graphile() { npm_install benches/graphile .build/graphile; }
 
-need_nginx() {
-    if have nginx || [[ -x /usr/sbin/nginx || -x .build/nginx/usr/sbin/nginx ]]; then return; fi
-    have apt-get || die "please install nginx, and try again"
-    # Installing the package would start a web server on port 80. Which of the two has the program depends on the release.
-    say "unpacking nginx into .build/nginx"
-    mkdir -p .build/nginx
+# Takes a folder and packages. Installing a server's package would start it.
+unpack() {
+    have apt-get || die "please install $2, and try again"
+    say "unpacking $2 into $1"
+    mkdir -p "$1"
     (
-        cd .build/nginx
-        apt-get -qq download nginx nginx-light || { apt_get update && apt-get -qq download nginx nginx-light; }
+        cd "$1"
+        apt-get -qq download "${@:2}" || { apt_get update && apt-get -qq download "${@:2}"; }
         for package in *.deb; do dpkg --extract "$package" .; done
     )
+}
+
+need_nginx() {
+    if have nginx || [[ -x /usr/sbin/nginx || -x .build/nginx/usr/sbin/nginx ]]; then return; fi
+    # Which of the two has the program depends on the release.
+    unpack .build/nginx nginx nginx-light
+}
+
+need_prometheus() {
+    if have prometheus && have promtool || [[ -x .build/prometheus/usr/bin/promtool ]]; then return; fi
+    # Later releases have promtool in a package of its own.
+    local tool
+    tool=$(apt-cache search --names-only '^promtool$' 2>/dev/null | cut -d' ' -f1 || true)
+    unpack .build/prometheus prometheus ${tool:+"$tool"}
 }
 
 for need; do

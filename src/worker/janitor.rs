@@ -1,0 +1,64 @@
+//! Starts the pruner from time to time while a retention is set. A database's first delivery worker does this on the side.
+
+use std::time::{Duration, Instant};
+
+use pgrx::pg_sys::Oid;
+
+use super::pruner;
+use crate::pg::background::Child;
+use crate::pg::report;
+use crate::policy::settings::Retention;
+use crate::policy::time::MINUTE;
+
+const SLOT_RETRY: Duration = Duration::from_secs(1);
+
+pub struct Janitor {
+    extension: Oid,
+    retention: Retention,
+    pruner: Option<(Child, Instant)>,
+    start_at: Instant,
+    lacks_slot: bool,
+}
+
+/// A long pass may have done nothing but step over old pending work, so a long rest follows it.
+fn rest_after(pass: Duration, shortest_retention: Duration) -> Duration {
+    (pass * 10).max(MINUTE).min(MINUTE * 10).min(shortest_retention / 4)
+}
+
+impl Janitor {
+    pub fn new(extension: Oid) -> Self {
+        Self { extension, retention: Retention::default(), pruner: None, start_at: Instant::now(), lacks_slot: false }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.pruner.is_none()
+    }
+
+    pub fn step(&mut self, retention: Retention) {
+        if let Some((_, started_at)) = self.pruner.take_if(|(pruner, _)| pruner.has_ended()) {
+            let shortest = self.retention.shortest().unwrap_or_default();
+            self.start_at = Instant::now() + rest_after(started_at.elapsed(), shortest);
+        }
+        // A pass that is under way may have left out what the new settings want, so another follows it.
+        if self.pruner.is_none() && std::mem::replace(&mut self.retention, retention) != retention {
+            self.start_at = Instant::now();
+        }
+        if retention.shortest().is_none() || self.pruner.is_some() || Instant::now() < self.start_at {
+            return;
+        }
+        self.pruner = pruner::start(self.extension).map(|pruner| (pruner, Instant::now()));
+        self.start_at = Instant::now() + SLOT_RETRY;
+        if !std::mem::replace(&mut self.lacks_slot, self.pruner.is_none()) && self.lacks_slot {
+            report::warn(
+                "Hookline cannot apply retention, as no background worker slot is free",
+                "Raise max_worker_processes and restart, or call hookline.prune() regularly.",
+            );
+        }
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        self.pruner.iter().for_each(|(pruner, _)| pruner.ask_to_stop());
+    }
+}
