@@ -1,0 +1,109 @@
+"""The manual's SQL runs, and its links lead somewhere.
+
+A page's ```sql blocks go to one psql session, in order, as a superuser in a fresh database that has the extension.
+
+- A block may raise only the errors that the plain ``` block right after it shows, as `ERROR:  …` lines.
+- No worker runs, so nothing is sent unless the page calls process() or the like. HTTPS URLs of example hosts are
+  rewritten to a receiver on loopback.
+- ALTER SYSTEM checks its value, but is never reloaded.
+- `<!-- not run: REASON -->` right before a block leaves it out.
+"""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from tests.conftest import fresh_database, loopback_cluster
+from tests.harness import ROOT
+from tests.harness.manual import PAGES, blocks_of, tokens_of
+
+EXAMPLE_ORIGIN = re.compile(r"https://([\w.-]+\.example|([\w.-]+\.)?example\.(com|org|net))\b(:\d+)?")
+README = ROOT / "README.md"
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.fixture(scope="module")
+def idle_cluster(install, ca):
+    with loopback_cluster(install, ca, {"hookline.workers": 0}) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def db(idle_cluster):
+    roles = "SELECT oid::regrole::text FROM pg_roles"
+    with fresh_database(idle_cluster) as database:
+        roles_before = set(database.column(roles))
+        yield database
+        assert set(idle_cluster.resolver.lookups()) <= {"hooks.test"}
+    idle_cluster.admin.execute("ALTER SYSTEM RESET ALL")
+    for role in set(idle_cluster.admin.column(roles)) - roles_before:
+        idle_cluster.admin.execute(f"DROP ROLE {role}")
+
+
+def run_page(db, page, receiver):
+    blocks = [block for block in blocks_of(page, "sql") if not block.note.startswith("<!-- not run: ")]
+    script = "".join(f"\\warn @block\n{block.code}" for block in blocks)
+    script = EXAMPLE_ORIGIN.sub(receiver.url(""), script).replace("pg_reload_conf()", "true")
+    if "CREATE EXTENSION hookline" in script:
+        db.execute("DROP EXTENSION hookline")
+
+    messages = db.cluster.tool("psql", "-Xq", "-d", db.name, input=script).stderr.split("@block\n")[1:]
+
+    assert len(messages) == len(blocks), "a block ends in the middle of a quoted string"
+    for block, printed in zip(blocks, messages, strict=True):
+        raised, shown = (re.findall(r"(?:ERROR|FATAL|error): +(.*)", text) for text in (printed, block.output))
+        assert raised == shown, f"the block at {name_of(page)}:{block.line} printed:\n{printed}"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page, "sql")], ids=name_of)
+def test_the_sql_of_a_page_runs(db, tls_receiver, page):
+    run_page(db, page, tls_receiver)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md", "docs/pg_net.md"])
+def test_a_walkthrough_ends_in_a_signed_webhook(db, tls_receiver, page):
+    run_page(db, ROOT / page, tls_receiver)
+
+    assert db.call("process").succeeded == 1
+
+    (request,) = tls_receiver.requests()
+    assert request.verifies(db.value("SELECT secret FROM hookline.endpoints e, hookline.endpoint_secret(e.id)"))
+
+
+def links_of(page):
+    inline = [child for token in tokens_of(page) for child in token.children or []]
+    return [
+        urlsplit(child.attrs.get("href") or child.attrs["src"])
+        for child in inline
+        if child.tag in ("a", "img") and child.attrs
+    ]
+
+
+def anchors_of(page):
+    tokens = tokens_of(page)
+    headings = [
+        text.content for opening, text in zip(tokens, tokens[1:], strict=False) if opening.type == "heading_open"
+    ]
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def local_links_of(page):
+    """Pairs of a file and an anchor in it."""
+    local = [link for link in links_of(page) if not link.scheme]
+    return [((page.parent / unquote(link.path)).resolve() if link.path else page, link.fragment) for link in local]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_links_of_a_page_lead_somewhere(page):
+    for target, anchor in local_links_of(page):
+        assert target.exists(), f"there is no {target}"
+        assert not anchor or anchor in anchors_of(target), f"{name_of(target)} has no heading for #{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = {target for target, _ in local_links_of(README)}
+    assert [name_of(page) for page in PAGES if page not in listed | {README}] == []
