@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::inbox::answer::Answer;
 use crate::inbox::json;
-use crate::inbox::reception::{Forwarded, Reason, Secrets, Verified};
+use crate::inbox::reception::{Forwarded, Reason, Secrets, Verified, is_key};
 use crate::inbox::request::Request;
 use crate::inbox::source::{self, Source};
 use crate::pg::encoding::{can_hold, fitted};
@@ -76,9 +76,10 @@ impl<'a> Door<'a> {
             dedupe_key: fitted(identity.dedupe_key),
             scope: fitted(source.scope(&reading, claimed.as_deref().filter(|_| own.is_some()))),
             event_type: identity.event_type.map(fitted),
-            tenant_id: source.tenant_id(&reading).map(fitted),
+            // Escapes can make these two longer than a key may be.
+            tenant_id: source.tenant_id(&reading).map(fitted).filter(|tenant| is_key(tenant)),
+            subject: source.subject(&reading).map(fitted).filter(|subject| is_key(subject)),
             account: identity.account.map(fitted),
-            subject: source.subject(&reading).map(fitted),
             unwraps: source.preset.unwraps,
             headers: json::for_jsonb(&source.stored_headers(request, &secrets.signing), &can_hold),
             body: &request.body,
@@ -126,6 +127,7 @@ fn receive_all(requests: &[(&str, &Request)], settings: &Settings) -> Vec<Result
     let now = transaction::now();
     let mut verdicts = Vec::with_capacity(requests.len());
     for (name, request) in requests {
+        pgrx::check_for_interrupts!();
         verdicts.push(match doors.get(name) {
             None => Ok(Verdict::Answer(Answer::error(404, "unknown_source"))),
             Some(Err(error)) => Err(error.clone()),

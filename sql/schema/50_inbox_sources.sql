@@ -156,25 +156,34 @@ END
 $$;
 
 -- Logs at most 60 in any minute and keeps the last 10,000, for each source. Returns whether there was room.
+-- Strangers choose when this runs, so it waits for no other transaction: it passes over a number that one is using.
 CREATE FUNCTION hookline_internal.log_rejection(source_name text, why text, bytes integer, address text, agent text)
 RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    last bigint;
+    last bigint := coalesce((SELECT r.number FROM hookline_internal.inbox_rejections r WHERE r.source = source_name
+                             ORDER BY r.number DESC LIMIT 1), 0);
+    place bigint;
 BEGIN
-    LOOP
-        last := coalesce((SELECT r.number FROM hookline_internal.inbox_rejections r WHERE r.source = source_name
-                          ORDER BY r.number DESC LIMIT 1), 0);
+    FOR step IN 1..60 LOOP
+        place := last + step;
+        CONTINUE WHEN NOT pg_try_advisory_xact_lock(hashtextextended('hookline rejections of ' || source_name, place % 60));
         IF EXISTS (SELECT FROM hookline_internal.inbox_rejections r
-                   WHERE r.source = source_name AND r.number = last - 59 AND r.rejected_at > clock_timestamp() - interval '1 min') THEN
+                   WHERE r.source = source_name AND r.number = place - 60 AND r.rejected_at > clock_timestamp() - interval '1 min') THEN
             RETURN false;
         END IF;
-        INSERT INTO hookline_internal.inbox_rejections (id, source, number, rejected_at, reason, body_bytes, remote_addr, user_agent)
-        VALUES (hookline_internal.new_id('rej'), source_name, last + 1, clock_timestamp(), why, bytes, address, left(agent, 200))
-        ON CONFLICT DO NOTHING;
-        EXIT WHEN FOUND;
+        BEGIN
+            INSERT INTO hookline_internal.inbox_rejections (id, source, number, rejected_at, reason, body_bytes, remote_addr, user_agent)
+            VALUES (hookline_internal.new_id('rej'), source_name, place, clock_timestamp(), why, bytes, address, left(agent, 200));
+            DELETE FROM hookline_internal.inbox_rejections r WHERE r.source = source_name AND r.number = ANY (ARRAY(
+                SELECT o.number FROM hookline_internal.inbox_rejections o
+                WHERE o.source = source_name AND o.number <= place - 10000 FOR UPDATE SKIP LOCKED));
+            RETURN true;
+        EXCEPTION WHEN unique_violation OR serialization_failure THEN
+            -- Its user committed after this transaction's snapshot was taken.
+            CONTINUE;
+        END;
     END LOOP;
-    DELETE FROM hookline_internal.inbox_rejections r WHERE r.source = source_name AND r.number = last + 1 - 10000;
-    RETURN true;
+    RETURN false;
 END
 $$;

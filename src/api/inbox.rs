@@ -56,7 +56,7 @@ pub fn verify(call: &Call) -> Result<Value> {
     let source = Source::read(&text(preset, "preset", Code::InvalidOption)?, &options, &DatabaseUnits)?;
     // A NULL among them is the previous secret of somebody who has none.
     let secrets = Node::new(&secrets, "secrets", Code::InvalidSecret).items(MAX_SECRETS_TO_VERIFY)?;
-    let signing: Vec<String> = secrets.iter().filter_map(|secret| secret.value.as_str()).map(String::from).collect();
+    let signing: Vec<String> = secrets.iter().filter_map(|secret| Some(secret.value.as_str()?.trim().into())).collect();
     let verify_tokens = options["verify_token"].as_str().map_or_else(|| signing.clone(), |token| vec![token.into()]);
     let verdict = source.verify(&source.reading(&request), &Secrets { signing, verify_tokens }, at);
     let [valid, reason] = [Value::of(verdict.is_ok()), Value::of(verdict.as_ref().err().map(|reason| reason.name()))];

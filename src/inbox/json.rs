@@ -1,8 +1,8 @@
 //! Reads and adjusts JSON text without building a tree, so no depth, number or escape can make it fail.
 
-use std::collections::HashMap;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// Whether the database's encoding has a character.
@@ -12,6 +12,25 @@ fn items(json: &str) -> Option<Vec<&RawValue>> {
     serde_json::from_str(json).ok()
 }
 
+/// Finds an object's member by its name: the last of that name, as `jsonb` does.
+struct Member<'n>(&'n str);
+
+impl<'a> Visitor<'a> for Member<'_> {
+    type Value = Option<&'a RawValue>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut members: M) -> Result<Self::Value, M::Error> {
+        let mut found = None;
+        while let Some((name, value)) = members.next_entry::<&RawValue, &RawValue>()? {
+            found = if scalar(name.get()).as_deref() == Some(self.0) { Some(value) } else { found };
+        }
+        Ok(found)
+    }
+}
+
 /// The value at a dotted path. The step `*` gives what all items of an array agree on.
 pub fn find<'a>(json: &'a str, path: &str) -> Option<&'a str> {
     if path.is_empty() {
@@ -19,7 +38,7 @@ pub fn find<'a>(json: &'a str, path: &str) -> Option<&'a str> {
     }
     let (step, rest) = path.split_once('.').unwrap_or((path, ""));
     if !json.trim_start().starts_with('[') {
-        return find(serde_json::from_str::<HashMap<String, &RawValue>>(json).ok()?.get(step)?.get(), rest);
+        return find(serde_json::Deserializer::from_str(json).deserialize_map(Member(step)).ok()??.get(), rest);
     }
     if step != "*" {
         return find(items(json)?.get(step.parse::<usize>().ok()?)?.get(), rest);
@@ -94,7 +113,7 @@ mod tests {
     #[test]
     fn a_value_is_found_whatever_stands_beside_it() {
         let deep = "[".repeat(100_000) + &"]".repeat(100_000);
-        let json = format!(r#" {{"a":"\u0000\ud800", "b":{deep}, "c":1e999, "d":[{{"id":98765432109876543210}}]}}"#);
+        let json = format!(r#" {{"a":"\u0000\ud800", "b":{deep}, "\ud800":1e999, "d":[{{"id":98765432109876543210}}]}}"#);
         assert_eq!(text_at(&json, "d.0.id").unwrap(), "98765432109876543210");
         assert_eq!(text_at(&json, "a").unwrap(), "\u{fffd}\u{fffd}");
         assert_eq!([text_at(&json, "d"), text_at(&json, "d.1.id"), text_at(&json, "a.b")], [None, None, None]);

@@ -164,7 +164,7 @@ impl<'a> Source<'a> {
     }
 }
 
-fn is_key(text: &str) -> bool {
+pub fn is_key(text: &str) -> bool {
     (1..=MAX_KEY_BYTES).contains(&text.chars().count())
 }
 

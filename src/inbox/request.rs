@@ -71,8 +71,12 @@ impl Request {
     }
 }
 
-pub fn query_of(url: &str) -> Option<&str> {
+fn query_of(url: &str) -> Option<&str> {
     url.split_once('?').map(|(_, query)| query)
+}
+
+pub fn query_value(url: &str, name: &str) -> Option<String> {
+    url::form_urlencoded::parse(query_of(url)?.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
 }
 
 /// A request as one source reads it. The body is parsed only when something in it is asked for.
@@ -114,8 +118,8 @@ impl<'a> Reading<'a> {
     }
 
     pub fn in_query(&self, name: &str) -> Option<String> {
-        let query = self.request.url.as_deref().and_then(query_of).or_else(|| query_of(self.url.as_deref()?))?;
-        url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
+        // Never from `public_url`: a token in it would let everybody in.
+        query_value(self.request.url.as_deref()?, name)
     }
 
     /// What is at each of the places in `a | b`. A place is a header name, `json:path`, `form:name` or `query:name`.

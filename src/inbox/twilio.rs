@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use super::layout;
 use super::preset::{Algorithm, Encoding, Hash};
 use super::proof::{Claim, Reason};
-use super::request::Reading;
+use super::request::{Reading, query_value};
 
 /// Without a port and with one, as Twilio may sign either.
 fn spellings(url: &str) -> Vec<String> {
@@ -19,7 +19,8 @@ fn spellings(url: &str) -> Vec<String> {
 /// What follows the URL in the signed text. None if nothing vouches for the body.
 fn signed_fields(reading: &Reading) -> Option<String> {
     let body = &reading.request.body;
-    if let Some(digest) = reading.in_query("bodySHA256") {
+    // Only from the URL that is signed, which under `public_url` may lack the request's own query.
+    if let Some(digest) = reading.url.as_deref().and_then(|url| query_value(url, "bodySHA256")) {
         return (hex::decode(digest).ok()? == *Sha256::digest(body)).then(String::new);
     }
     let mut fields = reading.form().or_else(|| body.is_empty().then(Vec::new))?;

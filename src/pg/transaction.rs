@@ -99,6 +99,11 @@ pub fn commit_synchronously() {
     }
 }
 
+/// For the rest of this transaction, a lock that is not free almost at once is an error.
+pub fn refuse_to_wait_for_locks() {
+    set_local(c"lock_timeout", c"2ms");
+}
+
 /// Like SET LOCAL.
 pub(super) fn set_local(name: &CStr, value: &CStr) {
     let (context, source, action) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION, GucAction::GUC_ACTION_LOCAL);

@@ -109,10 +109,10 @@ pub struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    /// None if the event is no longer due, or somebody has locked it.
+    /// None if the event is no longer due or wanted, or somebody has locked it.
     pub fn begin(id: &'a str, limit: Duration) -> Option<Self> {
-        let begin = "SELECT token FROM hookline_internal.begin_attempt($1, $2 * interval '1 microsecond', false)";
-        let token = spi::write(begin, &[Value::of(id), Value::of(limit.as_micros() as i64)], |row| row.nullable());
+        let arguments = [Value::of(id), Value::of(limit.as_micros() as i64)];
+        let token = spi::write(query!("begin_attempt"), &arguments, |row| row.nullable());
         Some(Self { id, token: token.into_iter().next()?? })
     }
 

@@ -89,7 +89,7 @@ impl Runner {
         let begun = self.transact(|| {
             let control = Control::read();
             let (limit, may_run) = (control.settings().handler_timeout, !control.is_paused && !control.home.is_copy());
-            may_run.then(|| Attempt::begin(id, limit)).flatten().map(|attempt| (attempt, limit))
+            may_run.then(|| planner::assuming_large_tables(|| Attempt::begin(id, limit))).flatten().map(|attempt| (attempt, limit))
         })?;
         let Some((attempt, limit)) = begun else { return Ok(false) };
         // A handler that crashes the server comes first after the restart. From then on its attempts count.

@@ -21,8 +21,8 @@ use crate::{receiving, server_config};
 const TICK: Duration = Duration::from_millis(250);
 /// How often it tries a port that is taken, and looks for the extension.
 const POLL: Duration = Duration::from_secs(1);
-/// After a failed commit, how long its requests are tried one by one.
-const SALVAGE_TIME: Duration = Duration::from_secs(2);
+/// After a failed commit, how long its requests are tried in smaller groups.
+const SALVAGE_TIME: Duration = Duration::from_secs(3);
 const COMPLAINT_GAP: Duration = Duration::from_secs(60);
 
 worker_entry!("hookline_listener_main" => main);
@@ -92,13 +92,16 @@ impl Listener {
         Answer::storage_unavailable()
     }
 
-    fn commit(&mut self, jobs: &[Job]) -> Result<Vec<Answer>, String> {
+    fn commit(&mut self, jobs: &[Job], is_retry: bool) -> Result<Vec<Answer>, String> {
         let requests = jobs.iter().filter_map(|job| match &job.question {
             Question::Inbox { source, request } => Some((source.as_str(), request)),
             Question::Health => None,
         });
         let receipts = transact(|settings| {
             transaction::commit_synchronously();
+            if is_retry {
+                transaction::refuse_to_wait_for_locks();
+            }
             receiving::receive(&requests.collect::<Vec<_>>(), settings)
         })?;
         let answers = receipts.into_iter().map(|receipt| receipt.map(|receipt| receipt.answer));
@@ -106,12 +109,12 @@ impl Listener {
     }
 
     /// One request that fails, by meeting a locked row for example, must not fail the others.
-    fn receive(&mut self, mut jobs: Vec<Job>, give_up_at: Instant) {
-        match self.commit(&jobs) {
+    fn receive(&mut self, mut jobs: Vec<Job>, failed_at: Option<Instant>) {
+        match self.commit(&jobs, failed_at.is_some()) {
             Ok(answers) => jobs.into_iter().zip(answers).for_each(|(job, answer)| job.answer(answer)),
-            Err(_) if jobs.len() > 1 && Instant::now() < give_up_at => {
-                let second_half = jobs.split_off(jobs.len() / 2);
-                [jobs, second_half].into_iter().for_each(|half| self.receive(half, give_up_at));
+            Err(_) if jobs.len() > 1 && failed_at.is_none_or(|at| at.elapsed() < SALVAGE_TIME) => {
+                let (second_half, failed_at) = (jobs.split_off(jobs.len() / 2), failed_at.or(Some(Instant::now())));
+                [jobs, second_half].into_iter().for_each(|half| self.receive(half, failed_at));
             }
             Err(problem) => jobs.into_iter().for_each(|job| job.answer(self.complain(&problem))),
         }
@@ -126,7 +129,7 @@ impl Listener {
             }
         }
         if !inbox.is_empty() {
-            self.receive(inbox, Instant::now() + SALVAGE_TIME);
+            self.receive(inbox, None);
         }
         if !health.is_empty() {
             let is_well = self.look_at_database();
