@@ -50,8 +50,14 @@ fn open_all<'a>(name: &str, stored: impl IntoIterator<Item = &'a String>) -> Res
 
 impl<'a> Door<'a> {
     fn open(name: &'a str, (row, has_accounts): &'a (SourceRow, bool)) -> Result<Self> {
-        let secrets = Secrets { signing: open_all(name, &row.secrets)?, verify_tokens: open_all(name, &row.verify_token)? };
-        Ok(Self { name, source: Source::read(&row.preset, &row.options, &DatabaseUnits)?, secrets, has_accounts: *has_accounts })
+        let secrets =
+            Secrets { signing: open_all(name, &row.secrets)?, verify_tokens: open_all(name, &row.verify_token)? };
+        Ok(Self {
+            name,
+            source: Source::read(&row.preset, &row.options, &DatabaseUnits)?,
+            secrets,
+            has_accounts: *has_accounts,
+        })
     }
 
     fn judge(&self, request: &'a Request, settings: &Settings, now: Time) -> Result<Verdict<'a>> {

@@ -38,7 +38,11 @@ pub fn receive(call: &Call) -> Result<Value> {
     transaction::commit_synchronously();
     let receipt = as_owner(|| receiving::receive(&[(&source, &request)], &Control::read().settings())).remove(0)?;
     let (answer, (event_id, is_duplicate)) = (receipt.answer, receipt.event.unzip());
-    let response = if answer.content_type == crate::inbox::answer::JSON { json::escaped(&answer.body, &can_hold) } else { answer.body };
+    let response = if answer.content_type == crate::inbox::answer::JSON {
+        json::escaped(&answer.body, &can_hold)
+    } else {
+        answer.body
+    };
     Ok(call.one_row(&[
         Value::of(i32::from(answer.status)),
         Value::of(answer.content_type),
@@ -87,7 +91,8 @@ fn describe(preset: &Preset) -> serde_json::Value {
         Proof::BasicAuth => ("HTTP Basic authentication".into(), Some(false)),
     };
     let [id_from, type_from, account_from, unconfirmed] =
-        [preset.id, preset.event_type, preset.account, preset.unconfirmed].map(|text| (!text.is_empty()).then_some(text));
+        [preset.id, preset.event_type, preset.account, preset.unconfirmed]
+            .map(|text| (!text.is_empty()).then_some(text));
     json!({
         "name": preset.name,
         "proof": proof,
@@ -108,7 +113,8 @@ pub fn presets(_: &Call) -> Result<Value> {
 
 pub fn payload_text(call: &Call) -> Result<Value> {
     let [raw_body, content_type, unwraps] = call.arguments();
-    let (raw_body, content_type) = (raw_body.bytes().unwrap_or_default(), content_type.get::<String>().unwrap_or_default());
+    let (raw_body, content_type) =
+        (raw_body.bytes().unwrap_or_default(), content_type.get::<String>().unwrap_or_default());
     let document = body::document(&raw_body, &content_type, unwraps.get() == Some(true));
     Ok(Value::of(document.map(|document| json::for_jsonb(&document, &can_hold))))
 }

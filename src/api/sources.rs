@@ -74,13 +74,19 @@ impl Clerk {
             }
         };
         if secrets.is_empty() {
-            return Err(Code::InvalidSecret.error("a source needs a secret", "Pass the one that the provider shows you."));
+            return Err(
+                Code::InvalidSecret.error("a source needs a secret", "Pass the one that the provider shows you.")
+            );
         }
         let preset = preset.name.to_owned();
-        let token = Node::new(&options, "options", Code::InvalidSecret).optional("verify_token", |node| self.read_secret(node))?;
+        let token = Node::new(&options, "options", Code::InvalidSecret)
+            .optional("verify_token", |node| self.read_secret(node))?;
         let token = self.seal(token.as_slice(), old_token.as_slice()).pop();
         let verify_token = if keeps_token { old_token.clone() } else { token };
-        options.as_object_mut().into_iter().for_each(|all| all.retain(|key, value| key != "verify_token" && !value.is_null()));
+        options
+            .as_object_mut()
+            .into_iter()
+            .for_each(|all| all.retain(|key, value| key != "verify_token" && !value.is_null()));
         let changes = [("secrets", secrets != old_secrets), ("verify_token", verify_token != old_token)];
         let replaced: Vec<_> = changes.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect();
         let new = SourceRow { preset, options, secrets, verify_token };
@@ -88,7 +94,8 @@ impl Clerk {
             return Ok(false);
         }
         // Another preset would use a file's content in another way.
-        let uses_files = || sources::accounts(name).iter().flat_map(|(_, secrets)| secrets).any(|secret| is_file(secret));
+        let uses_files =
+            || sources::accounts(name).iter().flat_map(|(_, secrets)| secrets).any(|secret| is_file(secret));
         if !self.is_superuser && old.is_some_and(|old| old.preset != new.preset) && uses_files() {
             return Err(needs_superuser("change the preset of a source that has file: secrets"));
         }
@@ -126,8 +133,9 @@ fn apply(old: &SourceRow, changes: &Json) -> Result<Wanted> {
     let node = Node::new(changes, "changes", Code::InvalidOption);
     let preset = find_preset(node.optional("preset", |preset| preset.text(100))?.unwrap_or(&old.preset))?;
     let option_names = [find_preset(&old.preset)?.options(), preset.options()].concat();
-    node.only_keys(&[&["preset", "secrets", "options"][..], &preset.options()].concat())
-        .or_else(|error| node.only_keys(&[&["preset", "secrets", "options"][..], &option_names].concat()).map_err(|_| error))?;
+    node.only_keys(&[&["preset", "secrets", "options"][..], &preset.options()].concat()).or_else(|error| {
+        node.only_keys(&[&["preset", "secrets", "options"][..], &option_names].concat()).map_err(|_| error)
+    })?;
     let mut options = or_empty(changes.get("options").unwrap_or(&old.options).clone());
     if let Some(options) = options.as_object_mut() {
         options.extend(option_names.iter().filter_map(|key| Some((key.to_string(), changes.get(key)?.clone()))));
@@ -139,7 +147,8 @@ fn apply(old: &SourceRow, changes: &Json) -> Result<Wanted> {
 
 pub fn update_source(call: &Call) -> Result<Value> {
     let [name, changes] = call.arguments();
-    let (name, changes, clerk) = (text(name, "name", Code::InvalidOption)?, arguments::json(changes, "changes")?, Clerk::new()?);
+    let (name, changes, clerk) =
+        (text(name, "name", Code::InvalidOption)?, arguments::json(changes, "changes")?, Clerk::new()?);
     as_owner(|| {
         let old = sources::lock_existing(&name);
         clerk.save("update_source", &name, Some(&old), apply(&old, &changes)?).map(Value::of)
@@ -148,7 +157,8 @@ pub fn update_source(call: &Call) -> Result<Value> {
 
 pub fn set_source_secrets(call: &Call) -> Result<Value> {
     let [name, account, secrets] = call.arguments();
-    let (name, account) = (text(name, "name", Code::InvalidOption)?, bounded(text(account, "account", Code::InvalidOption)?));
+    let (name, account) =
+        (text(name, "name", Code::InvalidOption)?, bounded(text(account, "account", Code::InvalidOption)?));
     let (secrets, clerk) = (arguments::json(secrets, "secrets")?, Clerk::new()?);
     as_owner(|| {
         let row = sources::lock_existing(&name);
@@ -177,7 +187,8 @@ pub fn reseal(keys: &Keyring) -> Result<i64> {
     let mut count = 0;
     for (name, old) in sources::names().into_iter().filter_map(|name| sources::lock(&name).map(|old| (name, old))) {
         let secrets = old.secrets.iter().map(reseal).collect::<Result<_>>()?;
-        let new = SourceRow { secrets, verify_token: old.verify_token.as_ref().map(reseal).transpose()?, ..old.clone() };
+        let new =
+            SourceRow { secrets, verify_token: old.verify_token.as_ref().map(reseal).transpose()?, ..old.clone() };
         let mut has_changed = new != old;
         if has_changed {
             sources::save("reseal_secrets", &name, &new, &[]);
@@ -196,9 +207,14 @@ pub fn reseal(keys: &Keyring) -> Result<i64> {
 
 pub fn create_handler(call: &Call) -> Result<Value> {
     let [source, function, event_types, run_as] = call.arguments();
-    let (source, function) = (text(source, "source", Code::InvalidOption)?, text(function, "function", Code::InvalidOption)?);
+    let (source, function) =
+        (text(source, "source", Code::InvalidOption)?, text(function, "function", Code::InvalidOption)?);
     if !event_types.is_null() {
-        patterns::check(&Node::new(&arguments::json(event_types, "event_types")?, "event_types", Code::InvalidEventType))?;
+        patterns::check(&Node::new(
+            &arguments::json(event_types, "event_types")?,
+            "event_types",
+            Code::InvalidEventType,
+        ))?;
     }
     let function = user_functions::resolve(&function, &["hookline.inbox_event"], None, run_as.get());
     Ok(Value::of(as_owner(|| sources::save_handler(&source, &function, event_types))))
@@ -206,6 +222,7 @@ pub fn create_handler(call: &Call) -> Result<Value> {
 
 pub fn drop_handler(call: &Call) -> Result<Value> {
     let [source, function] = call.arguments();
-    let (source, function) = (text(source, "source", Code::InvalidOption)?, text(function, "function", Code::InvalidOption)?);
+    let (source, function) =
+        (text(source, "source", Code::InvalidOption)?, text(function, "function", Code::InvalidOption)?);
     Ok(Value::of(sources::remove_handler(&source, &function)))
 }

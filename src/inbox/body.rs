@@ -17,7 +17,9 @@ fn has_media_type(content_type: &str, wanted: &str) -> bool {
 
 fn parameter<'a>(header: &'a str, wanted: &str) -> Option<&'a str> {
     let mut parameters = header.split([';', '\n']).filter_map(|parameter| parameter.split_once('='));
-    parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim().trim_matches('"'))
+    parameters
+        .find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted))
+        .map(|(_, value)| value.trim().trim_matches('"'))
 }
 
 /// None unless the body is a URL-encoded form.
@@ -81,7 +83,10 @@ mod tests {
 
     #[test]
     fn a_form_becomes_an_object() {
-        assert_eq!(document(b"a=1&b=x+%C3%A9&a=2&a=&c", FORM, false).unwrap(), r#"{"a":["1","2",""],"b":"x é","c":""}"#);
+        assert_eq!(
+            document(b"a=1&b=x+%C3%A9&a=2&a=&c", FORM, false).unwrap(),
+            r#"{"a":["1","2",""],"b":"x é","c":""}"#
+        );
         assert_eq!(document(b"payload=%7B%7D", FORM, false).unwrap(), r#"{"payload":"{}"}"#);
         assert_eq!(document(b"payload=%7B%7D", FORM, true).unwrap(), "{}");
         assert_eq!(document(b"a=1", "text/plain", false), None);

@@ -113,7 +113,8 @@ mod tests {
     #[test]
     fn a_value_is_found_whatever_stands_beside_it() {
         let deep = "[".repeat(100_000) + &"]".repeat(100_000);
-        let json = format!(r#" {{"a":"\u0000\ud800", "b":{deep}, "\ud800":1e999, "d":[{{"id":98765432109876543210}}]}}"#);
+        let json =
+            format!(r#" {{"a":"\u0000\ud800", "b":{deep}, "\ud800":1e999, "d":[{{"id":98765432109876543210}}]}}"#);
         assert_eq!(text_at(&json, "d.0.id").unwrap(), "98765432109876543210");
         assert_eq!(text_at(&json, "a").unwrap(), "\u{fffd}\u{fffd}");
         assert_eq!([text_at(&json, "d"), text_at(&json, "d.1.id"), text_at(&json, "a.b")], [None, None, None]);

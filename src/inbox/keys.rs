@@ -11,7 +11,8 @@ use super::preset::{Algorithm, Hash, Proof};
 use crate::policy::signing::{self, BASE64};
 
 /// What SubjectPublicKeyInfo has before an uncompressed P-256 point.
-const P256_PREFIX: &[u8] = b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
+const P256_PREFIX: &[u8] =
+    b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
 const P256_POINT_BYTES: usize = 65;
 
 pub enum Key {
@@ -39,7 +40,8 @@ fn ed25519(bytes: &[u8]) -> Option<Key> {
 }
 
 fn p256(secret: &str) -> Option<Key> {
-    let encoded: String = secret.split("-----").filter(|part| !part.ends_with(" KEY")).flat_map(str::split_whitespace).collect();
+    let encoded: String =
+        secret.split("-----").filter(|part| !part.ends_with(" KEY")).flat_map(str::split_whitespace).collect();
     let der = BASE64.decode(encoded).ok()?;
     der.strip_prefix(P256_PREFIX).filter(|point| point.len() == P256_POINT_BYTES).map(|point| Key::P256(point.into()))
 }

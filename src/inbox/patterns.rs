@@ -12,7 +12,9 @@ pub fn check(node: &Node) -> Result<()> {
     node.items(MAX_PATTERNS)?.iter().try_for_each(|item| {
         let text = item.text(MAX_LENGTH)?;
         let is_pattern = !text.is_empty() && text.split(SEPARATORS).all(|part| part == "*" || !part.contains('*'));
-        is_pattern.then_some(()).ok_or_else(|| item.expected("an event type, with * only for a whole part, as in orders/*"))
+        is_pattern
+            .then_some(())
+            .ok_or_else(|| item.expected("an event type, with * only for a whole part, as in orders/*"))
     })
 }
 

@@ -63,7 +63,8 @@ impl Window {
     fn admit(self, timestamp: &str, unit: Unit) -> Result<(), Reason> {
         let sent = unit.read(timestamp).ok_or(Reason::BadTimestamp)?;
         // Whole seconds are compared with whole seconds.
-        let now = if sent.0 % 1_000_000 == 0 { Time(self.now.unix_seconds().saturating_mul(1_000_000)) } else { self.now };
+        let now =
+            if sent.0 % 1_000_000 == 0 { Time(self.now.unix_seconds().saturating_mul(1_000_000)) } else { self.now };
         match () {
             () if now.since(sent) > self.tolerance => Err(Reason::TimestampTooOld),
             () if sent.since(now) > self.tolerance => Err(Reason::TimestampTooNew),

@@ -55,7 +55,11 @@ fn valid_vectors() -> Vec<Vector> {
         Vector { preset: text("preset"), request, secret: text("secret"), now }
     };
     let lines = include_str!("../../tests/fixtures/provider_vectors.jsonl").lines();
-    lines.map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|line| line["valid"] == true).map(read).collect()
+    lines
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .filter(|line| line["valid"] == true)
+        .map(read)
+        .collect()
 }
 
 fn for_each_seed(check: impl Fn(u64, &mut StdRng)) {
@@ -116,7 +120,10 @@ fn an_entry_is_found_among_any_others() {
     for_each_seed(|seed, random| {
         let (before, after) = (noise(random), noise(random));
         assert!(layout::entries(&format!("{before}, h1=abc;{after}"), "h1").eq(["abc"]), "seed {seed}");
-        assert!(layout::versioned(&format!("{before} v2,abc, {after}")).any(|entry| entry == ("v2", "abc")), "seed {seed}");
+        assert!(
+            layout::versioned(&format!("{before} v2,abc, {after}")).any(|entry| entry == ("v2", "abc")),
+            "seed {seed}"
+        );
         let rest = layout::after_prefix(&before, &after).map_or("", |(rest, _)| rest);
         assert!(before.ends_with(rest), "seed {seed}");
         assert!(Unit::Any.read(&format!("x{before}")).is_none(), "seed {seed}");

@@ -134,7 +134,9 @@ impl<'a> Source<'a> {
 
     /// As a JSON object, without credentials.
     pub fn stored_headers(&self, request: &Request, secrets: &[String]) -> String {
-        let carries = |value: &str, secret: &str| value == secret || secret.len() >= LEAST_TELLING_SECRET && value.contains(secret);
+        let carries = |value: &str, secret: &str| {
+            value == secret || secret.len() >= LEAST_TELLING_SECRET && value.contains(secret)
+        };
         let is_secret = |name: &str, value: &str| {
             let by_proof = match self.preset.proof {
                 Proof::TokenInHeader(header) => header.eq_ignore_ascii_case(name),

@@ -126,7 +126,9 @@ impl<'a> Reading<'a> {
     pub fn all(&self, places: &str) -> impl Iterator<Item = String> {
         let at = |place: &str| match place.split_once(':') {
             Some(("json", path)) => self.at_path(path),
-            Some(("form", name)) => self.form()?.into_iter().find(|(key, _)| key == name).map(|(_, value)| value.into()),
+            Some(("form", name)) => {
+                self.form()?.into_iter().find(|(key, _)| key == name).map(|(_, value)| value.into())
+            }
             Some(("query", name)) => self.in_query(name),
             _ => self.request.headers.get(place).map(String::from),
         };

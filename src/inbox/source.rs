@@ -77,9 +77,17 @@ impl Preset<'_> {
     /// Beside those that every source has.
     pub fn own_options(&self) -> &'static [&'static str] {
         match self.name {
-            "hmac" => {
-                &["header", "algorithm", "encoding", "prefix", "timestamp_header", "signed_content", "id", "type", "account"]
-            }
+            "hmac" => &[
+                "header",
+                "algorithm",
+                "encoding",
+                "prefix",
+                "timestamp_header",
+                "signed_content",
+                "id",
+                "type",
+                "account",
+            ],
             "token" => &["header", "query", "id", "type", "account"],
             "basic_auth" => &["id", "type", "account"],
             _ => &[],
@@ -118,7 +126,8 @@ fn read_place<'a>(node: &Node<'a>) -> Result<&'a str> {
 
 fn read_template<'a>(node: &Node<'a>, known: &[&str]) -> Result<&'a str> {
     let text = node.text(MAX_TEXT_LENGTH)?;
-    let is_known = |(literal, name): (&str, Option<&str>)| !literal.contains('{') && name.is_none_or(|name| known.contains(&name));
+    let is_known =
+        |(literal, name): (&str, Option<&str>)| !literal.contains('{') && name.is_none_or(|name| known.contains(&name));
     let expected = || node.expected(format_args!("text with only the placeholders {{{}}}", known.join("}, {")));
     layout::template(text).all(is_known).then_some(text).ok_or_else(expected)
 }
@@ -134,7 +143,9 @@ fn read_hmac<'a>(options: &Node<'a>) -> Result<Signature<'a>> {
     };
     let read_content = |node: &Node<'a>| match read_template(node, &["body", "timestamp", "id", "method", "url"])? {
         text if !text.contains("{body}") => Err(node.expected("a template that includes {body}")),
-        text if text.contains("{timestamp}") && stamp == Stamp::None => options.require("timestamp_header").map(|_| text),
+        text if text.contains("{timestamp}") && stamp == Stamp::None => {
+            options.require("timestamp_header").map(|_| text)
+        }
         text if text.contains("{id}") => options.require("id").map(|_| text),
         text => Ok(text),
     };
@@ -178,12 +189,16 @@ fn read_tenant<'a>(options: &Node<'a>) -> Result<Tenant<'a>> {
 
 fn read_public_url<'a>(node: &Node<'a>) -> Result<&'a str> {
     let text = node.text(MAX_URL_LENGTH)?.trim();
-    let is_web = url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
-    is_web.then_some(text).ok_or_else(|| node.expected("the http(s) URL that the provider posts to, without a password"))
+    let is_web =
+        url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
+    is_web
+        .then_some(text)
+        .ok_or_else(|| node.expected("the http(s) URL that the provider posts to, without a password"))
 }
 
 pub fn retry_policy(options: &Value, units: &dyn Units) -> Result<RetryPolicy> {
-    let own = Node::new(options, "options", Code::InvalidOption).optional("retry_policy", |node| RetryPolicy::read(node, units))?;
+    let own = Node::new(options, "options", Code::InvalidOption)
+        .optional("retry_policy", |node| RetryPolicy::read(node, units))?;
     let seconds = [5, 30, 120, 600, 1800, 3600, 7200, 14_400, 28_800];
     Ok(own.unwrap_or_else(|| RetryPolicy::schedule(seconds.map(Duration::from_secs).into())))
 }
@@ -197,7 +212,8 @@ impl<'a> Source<'a> {
             "token" => preset.proof = read_token(&node)?,
             _ => {}
         }
-        for (key, place) in [("id", &mut preset.id), ("type", &mut preset.event_type), ("account", &mut preset.account)] {
+        for (key, place) in [("id", &mut preset.id), ("type", &mut preset.event_type), ("account", &mut preset.account)]
+        {
             *place = node.optional(key, read_place)?.unwrap_or(place);
         }
         retry_policy(options, units)?;
@@ -210,7 +226,8 @@ impl<'a> Source<'a> {
             Some(is_on) => Ok(if is_on { Forward::ToOwnTenant } else { Forward::No }),
             None => read_tenant_id(forward).map(Forward::To),
         };
-        let tolerance = node.optional("tolerance", |node| node.duration(units, Duration::from_secs(1)..=DAY * 36_500))?;
+        let tolerance =
+            node.optional("tolerance", |node| node.duration(units, Duration::from_secs(1)..=DAY * 36_500))?;
         Ok(Self {
             preset,
             tolerance: tolerance.unwrap_or(MINUTE * 5),

@@ -40,8 +40,11 @@ pub fn claims(reading: &Reading) -> Result<Vec<Claim>, Reason> {
     });
     let (signature, fields) =
         Encoding::Base64.decode(header).zip(signed_fields(reading)).ok_or(Reason::NoMatchingSignature)?;
-    let claim =
-        |url: String| Claim::Signatures { algorithm, content: (url + &fields).into(), signatures: vec![signature.clone()] };
+    let claim = |url: String| Claim::Signatures {
+        algorithm,
+        content: (url + &fields).into(),
+        signatures: vec![signature.clone()],
+    };
     Ok(spellings(url).into_iter().map(claim).collect())
 }
 

@@ -19,7 +19,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub enum Question {
     /// Whether the database can take requests. The answer also brings `max_body_bytes` up to date.
     Health,
-    Inbox { source: String, request: Request },
+    Inbox {
+        source: String,
+        request: Request,
+    },
 }
 
 pub struct Job {
@@ -48,14 +51,22 @@ pub fn overloaded() -> Answer {
 
 impl Desk {
     pub fn new(max_body_bytes: usize) -> io::Result<Self> {
-        Ok(Self { jobs: Tray::new()?, places: Arc::new(Semaphore::new(MAX_WAITING)), max_body_bytes: max_body_bytes.into() })
+        Ok(Self {
+            jobs: Tray::new()?,
+            places: Arc::new(Semaphore::new(MAX_WAITING)),
+            max_body_bytes: max_body_bytes.into(),
+        })
     }
 
     pub async fn ask(&self, question: Question, memory: Option<OwnedSemaphorePermit>) -> Answer {
         let Ok(place) = self.places.clone().try_acquire_owned() else { return overloaded() };
         let (reply, answer) = oneshot::channel();
         self.jobs.put(Job { question, reply, _held: (place, memory) });
-        tokio::time::timeout(PATIENCE, answer).await.ok().and_then(Result::ok).unwrap_or_else(Answer::storage_unavailable)
+        tokio::time::timeout(PATIENCE, answer)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_else(Answer::storage_unavailable)
     }
 
     /// Readable when `take_jobs` may have something.

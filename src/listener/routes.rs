@@ -78,7 +78,9 @@ impl Client {
             Err(answer) => return answer,
         };
         let mut headers = Headers::default();
-        head.headers.iter().for_each(|(name, value)| headers.add(name.as_str(), &String::from_utf8_lossy(value.as_bytes())));
+        head.headers
+            .iter()
+            .for_each(|(name, value)| headers.add(name.as_str(), &String::from_utf8_lossy(value.as_bytes())));
         let request = Request {
             method: head.method.to_string(),
             url: Some(self.url(head, &headers)),

@@ -76,7 +76,8 @@ async fn accept(port: TcpListener, config: watch::Receiver<Config>, desk: Arc<De
         // This fails only for a socket that is closed already.
         drop(stream.set_nodelay(true));
         let tls = config.borrow().tls.clone();
-        let is_trusted_proxy = config.borrow().trusted_proxies.iter().any(|net| net.contains(&address.ip().to_canonical()));
+        let is_trusted_proxy =
+            config.borrow().trusted_proxies.iter().any(|net| net.contains(&address.ip().to_canonical()));
         let (desk, memory) = (desk.clone(), memory.clone());
         connections.admit(|ticket| async move {
             let client = Client { address, is_tls: tls.is_some(), is_trusted_proxy, ticket, desk, memory };

@@ -118,7 +118,8 @@ impl<'a> Attempt<'a> {
 
     /// The `hookline.inbox_event`, and the handlers that want it. None if the attempt has been taken away.
     pub fn lock(&self) -> Option<(Value, Vec<UserFunction>)> {
-        let Record(event) = spi::write(query!("lock_attempt"), &[self.id, &self.token].map(Value::of), |row| row.take()).pop()?;
+        let Record(event) =
+            spi::write(query!("lock_attempt"), &[self.id, &self.token].map(Value::of), |row| row.take()).pop()?;
         let find = "SELECT function, run_as, search_path FROM hookline_internal.matching_handlers WHERE event_id = $1 ORDER BY seq";
         let read = |row: &mut spi::Row| UserFunction { name: row.take(), run_as: row.take(), search_path: row.take() };
         Some((event, spi::write(find, &[Value::of(self.id)], read)))

@@ -32,7 +32,15 @@ pub struct Foreman {
 impl Foreman {
     pub fn new(extension: Oid, tally: Option<u32>) -> Self {
         let never = Time(0);
-        Self { extension, tally, runner: None, start_not_before: never, look_at: never, has_due_events: false, lacks_slot: false }
+        Self {
+            extension,
+            tally,
+            runner: None,
+            start_not_before: never,
+            look_at: never,
+            has_due_events: false,
+            lacks_slot: false,
+        }
     }
 
     /// Something was committed, which may be an event.
@@ -67,7 +75,8 @@ impl Foreman {
         if (now()..=now() + IDLE_POLL).contains(&self.look_at) {
             return false;
         }
-        let is_there = || locks::try_share_extension(self.extension) && catalog::extension_oid() == Some(self.extension);
+        let is_there =
+            || locks::try_share_extension(self.extension) && catalog::extension_oid() == Some(self.extension);
         let next_due = match transaction::run(|| is_there().then(inbox::next_due)) {
             Ok(Some(next_due)) => next_due,
             // DROP EXTENSION is waiting for the handler's transaction.

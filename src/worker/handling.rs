@@ -47,7 +47,8 @@ struct Runner {
 
 impl Runner {
     fn transact<T>(&self, work: impl FnOnce() -> T) -> Result<T, String> {
-        let is_there = || locks::try_share_extension(self.extension) && catalog::extension_oid() == Some(self.extension);
+        let is_there =
+            || locks::try_share_extension(self.extension) && catalog::extension_oid() == Some(self.extension);
         transaction::run(|| is_there().then(work))?.ok_or_else(|| "the extension is being dropped".into())
     }
 
@@ -81,7 +82,8 @@ impl Runner {
             })
         });
         sandbox::release_session_locks();
-        result.map_err(|error| culprit.take().map(|name| format!("the handler {name} failed: {error}")).unwrap_or(error))
+        result
+            .map_err(|error| culprit.take().map(|name| format!("the handler {name} failed: {error}")).unwrap_or(error))
     }
 
     /// Returns whether there was an attempt.
@@ -89,7 +91,10 @@ impl Runner {
         let begun = self.transact(|| {
             let control = Control::read();
             let (limit, may_run) = (control.settings().handler_timeout, !control.is_paused && !control.home.is_copy());
-            may_run.then(|| planner::assuming_large_tables(|| Attempt::begin(id, limit))).flatten().map(|attempt| (attempt, limit))
+            may_run
+                .then(|| planner::assuming_large_tables(|| Attempt::begin(id, limit)))
+                .flatten()
+                .map(|attempt| (attempt, limit))
         })?;
         let Some((attempt, limit)) = begun else { return Ok(false) };
         // A handler that crashes the server comes first after the restart. From then on its attempts count.

@@ -141,7 +141,8 @@ fn main() {
     let (mut launcher, mut listener) = (Launcher::default(), ListenerPost::default());
     while !process::is_asked_to_stop() {
         process::reload_if_asked();
-        let is_short = transaction::run(catalog::servable_databases).is_ok_and(|databases| listener.staff(&databases) | launcher.staff(&databases));
+        let is_short = transaction::run(catalog::servable_databases)
+            .is_ok_and(|databases| listener.staff(&databases) | launcher.staff(&databases));
         std::thread::sleep(LEAST_WAIT);
         process::wait(None, if is_short { BUSY_WAIT } else { IDLE_WAIT });
     }

@@ -101,8 +101,16 @@ pub fn main() {
     let is_resident = matches!(duty, Duty::Resident { .. });
     let seat = Seat::take(share, is_resident, now());
     let foreman = Foreman::new(extension, if let Duty::OneRun(tally) = &duty { Some(tally.handle()) } else { None });
-    let mut worker =
-        Worker { duty, share, seat, foreman, status: Status::default(), drain_request: 0, tick_at: Time(0), stop_by: None };
+    let mut worker = Worker {
+        duty,
+        share,
+        seat,
+        foreman,
+        status: Status::default(),
+        drain_request: 0,
+        tick_at: Time(0),
+        stop_by: None,
+    };
     if !worker.own_shards() {
         return worker.finish_run();
     }
@@ -168,15 +176,18 @@ impl Worker {
                 break;
             }
             if matches!(self.duty, Duty::OneRun(_))
-                && (engine.is_drained() && (self.foreman.is_idle() || self.foreman.lacks_slot) || engine.problem().is_some() && is_quiet)
+                && (engine.is_drained() && (self.foreman.is_idle() || self.foreman.lacks_slot)
+                    || engine.problem().is_some() && is_quiet)
             {
                 engine.flush();
                 break;
             }
             let publish_at = self.publish(engine);
             transaction::report_statistics();
-            let wake_at =
-                [engine.wake_at(), Some(self.foreman.wake_at()), publish_at, self.stop_by].into_iter().flatten().fold(self.tick_at, Time::min);
+            let wake_at = [engine.wake_at(), Some(self.foreman.wake_at()), publish_at, self.stop_by]
+                .into_iter()
+                .flatten()
+                .fold(self.tick_at, Time::min);
             process::wait(Some(engine.io.socket()), wake_at.since(now()).min(TICK));
         }
         if engine.mode == Mode::Dropped {

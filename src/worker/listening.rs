@@ -48,7 +48,9 @@ fn transact<T>(work: impl FnOnce(&Settings) -> T) -> Result<T, String> {
         let extension = catalog::extension_oid().filter(|oid| locks::try_share_extension(*oid));
         match extension.and_then(|_| catalog::extension_oid()).and_then(|_| control::version_and_sequence()) {
             None => Err("the database that hookline.listen_database names lacks the extension".into()),
-            Some((version, _)) if version != control::VERSION => Err("the extension needs ALTER EXTENSION UPDATE".into()),
+            Some((version, _)) if version != control::VERSION => {
+                Err("the extension needs ALTER EXTENSION UPDATE".into())
+            }
             Some(_) => Ok(work(&Control::read().settings())),
         }
     });
@@ -133,7 +135,11 @@ impl Listener {
         }
         if !health.is_empty() {
             let is_well = self.look_at_database();
-            let answer = if is_well { Answer::json(200, &json!({"ok": true})) } else { Answer::error(503, "storage_unavailable") };
+            let answer = if is_well {
+                Answer::json(200, &json!({"ok": true}))
+            } else {
+                Answer::error(503, "storage_unavailable")
+            };
             health.into_iter().for_each(|job| job.answer(answer.clone()));
         }
     }
@@ -153,7 +159,8 @@ fn main() {
         Err(problem) => return report::log(&format!("hookline listener cannot start: {problem}")),
     };
     process::at_exit(|| registry::publish_listener(Some("the listener is not running")));
-    let mut listener = Listener { address, desk, server: None, port_problem: None, database_problem: None, complained_at: None };
+    let mut listener =
+        Listener { address, desk, server: None, port_problem: None, database_problem: None, complained_at: None };
     let (mut tick_at, mut poll_at) = (Instant::now(), Instant::now());
     loop {
         let has_reloaded = process::reload_if_asked();

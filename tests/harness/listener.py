@@ -18,7 +18,9 @@ from .waiting import wait_for
 SECRET = "a secret of the sender's"
 
 
-def signed_headers(body: bytes, delivery: str | None = None, event: str = "push", secret: str = SECRET) -> dict[str, str]:
+def signed_headers(
+    body: bytes, delivery: str | None = None, event: str = "push", secret: str = SECRET
+) -> dict[str, str]:
     """For a source with the preset github."""
     return {
         "content-type": "application/json",
