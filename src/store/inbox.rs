@@ -109,16 +109,17 @@ pub struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    /// None if the event is no longer due, or somebody has locked it.
+    /// None if the event is no longer due or wanted, or somebody has locked it.
     pub fn begin(id: &'a str, limit: Duration) -> Option<Self> {
-        let begin = "SELECT token FROM hookline_internal.begin_attempt($1, $2 * interval '1 microsecond', false)";
-        let token = spi::write(begin, &[Value::of(id), Value::of(limit.as_micros() as i64)], |row| row.nullable());
+        let arguments = [Value::of(id), Value::of(limit.as_micros() as i64)];
+        let token = spi::write(query!("begin_attempt"), &arguments, |row| row.nullable());
         Some(Self { id, token: token.into_iter().next()?? })
     }
 
     /// The `hookline.inbox_event`, and the handlers that want it. None if the attempt has been taken away.
     pub fn lock(&self) -> Option<(Value, Vec<UserFunction>)> {
-        let Record(event) = spi::write(query!("lock_attempt"), &[self.id, &self.token].map(Value::of), |row| row.take()).pop()?;
+        let Record(event) =
+            spi::write(query!("lock_attempt"), &[self.id, &self.token].map(Value::of), |row| row.take()).pop()?;
         let find = "SELECT function, run_as, search_path FROM hookline_internal.matching_handlers WHERE event_id = $1 ORDER BY seq";
         let read = |row: &mut spi::Row| UserFunction { name: row.take(), run_as: row.take(), search_path: row.take() };
         Some((event, spi::write(find, &[Value::of(self.id)], read)))
