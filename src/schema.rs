@@ -27,7 +27,10 @@ extension_sql_file!("../sql/schema/50_inbox_sources.sql", name = "inbox_sources"
 extension_sql_file!("../sql/schema/51_inbox_work.sql", name = "inbox_work", requires = ["inbox_sources"]);
 extension_sql_file!("../sql/schema/52_inbox_views.sql", name = "inbox_views", requires = ["inbox_work"]);
 extension_sql_file!("../sql/schema/53_inbox_upkeep.sql", name = "inbox_upkeep", requires = ["inbox_views"]);
-extension_sql_file!("../sql/schema/90_privileges.sql", name = "privileges", requires = ["inbox_upkeep"]);
+extension_sql_file!("../sql/schema/70_estimates.sql", name = "estimates", requires = ["inbox_upkeep"]);
+extension_sql_file!("../sql/schema/71_metrics.sql", name = "metrics", requires = ["estimates"]);
+extension_sql_file!("../sql/schema/72_pruning.sql", name = "pruning", requires = ["metrics"]);
+extension_sql_file!("../sql/schema/90_privileges.sql", name = "privileges", requires = ["pruning"]);
 
 #[cfg(test)]
 mod tests {

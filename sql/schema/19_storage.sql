@@ -9,6 +9,10 @@ BEGIN
         EXECUTE format('ALTER TABLE %s SET (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 500,
                         autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = off)', relation);
     END LOOP;
+    -- Pruning can empty the end of these.
+    FOREACH relation IN ARRAY '{hookline_internal.messages, hookline_internal.history, hookline_internal.inbox_events}'::regclass[] LOOP
+        EXECUTE format('ALTER TABLE %s SET (vacuum_truncate = off)', relation);
+    END LOOP;
 
     FOR relation IN
         SELECT oid FROM pg_class

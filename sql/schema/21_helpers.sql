@@ -107,6 +107,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off 
 DECLARE
     delivery_ids text[];
 BEGIN
+    -- Keeps them from being pruned before this commits.
+    PERFORM FROM hookline_internal.messages m WHERE m.id = ANY (message_ids) FOR KEY SHARE;
     WITH queued AS (
         INSERT INTO hookline_internal.queue (id, seq, created_at, due_at, attempts, body_bytes, is_test, tenant_id,
                                              endpoint_id, message_id, event_type, ordering_key, replay_of)

@@ -18,7 +18,8 @@ DECLARE
     delivery_id text;
 BEGIN
     SELECT * INTO message FROM hookline_internal.messages m
-    WHERE m.id = message_id AND m.tenant_id = endpoint.tenant_id AND coalesce(m.only_endpoint, endpoint.id) = endpoint.id;
+    WHERE m.id = message_id AND m.tenant_id = endpoint.tenant_id AND coalesce(m.only_endpoint, endpoint.id) = endpoint.id
+    FOR KEY SHARE;
     IF NOT FOUND THEN
         PERFORM hookline_internal.raise_not_found('message for this endpoint''s tenant with the id', message_id, 'messages');
     ELSIF message.erased_at IS NOT NULL THEN

@@ -92,7 +92,6 @@ CREATE FUNCTION hookline.erase_subject(tenant_id text, subject text) RETURNS big
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     erased bigint;
-    notice_ids text[];
 BEGIN
     PERFORM hookline_internal.require(tenant_id, 'tenant_id');
     PERFORM hookline_internal.require(subject, 'subject');
@@ -104,13 +103,12 @@ BEGIN
         SELECT m.id FROM hookline_internal.messages m
         WHERE m.tenant_id = erase_subject.tenant_id AND m.subject = erase_subject.subject));
     -- The notice of a skipped row names its subject, and may have gone out as a webhook too.
-    WITH notices AS (
-        UPDATE hookline_internal.operational_events e SET data = e.data - 'subject'
-        WHERE e.tenant_id = erase_subject.tenant_id AND e.data ->> 'subject' = erase_subject.subject RETURNING e.id
-    )
-    SELECT array_agg(m.id) INTO notice_ids FROM notices n, hookline.messages m
-    WHERE m.tenant_id = '$hookline' AND m.subject = erase_subject.tenant_id AND m.data ->> 'event_id' = n.id;
-    PERFORM hookline_internal.erase(notice_ids);
+    UPDATE hookline_internal.operational_events e SET data = e.data - 'subject'
+    WHERE e.tenant_id = erase_subject.tenant_id AND e.data ->> 'subject' = erase_subject.subject;
+    PERFORM hookline_internal.erase(ARRAY(
+        SELECT m.id FROM hookline.messages m
+        WHERE m.tenant_id = '$hookline' AND m.subject = erase_subject.tenant_id AND m.event_type = 'watch.skipped'
+          AND m.data ->> 'subject' = erase_subject.subject));
     -- The subject itself is what is being forgotten, so it stays out of the log.
     IF erased > 0 THEN
         PERFORM hookline_internal.audit('erase_subject', tenant_id, NULL, NULL, jsonb_build_object('erased', erased));

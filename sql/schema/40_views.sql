@@ -66,7 +66,7 @@ SELECT * FROM json_to_recordset(hookline_internal.effective_settings())
 
 -- Open deliveries, each with what keeps it from being sent, if anything does.
 CREATE VIEW hookline_internal.holds AS
-SELECT q.id, q.tenant_id, coalesce(q.due_at, q.created_at) AS due_at,
+SELECT q.id, q.tenant_id, q.ctid AS place, coalesce(q.due_at, q.created_at) AS due_at,
        q.id IN (SELECT unnest(hookline_internal.in_flight())) AS delivering,
        CASE WHEN e.status <> 'enabled' THEN e.status
             WHEN e.verified_at IS NULL AND NOT q.is_test

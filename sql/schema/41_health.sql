@@ -1,3 +1,11 @@
+CREATE FUNCTION hookline_internal.is_stuck(heartbeat_at timestamptz) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$ SELECT heartbeat_at < clock_timestamp() - interval '5 s' $$;
+
+CREATE FUNCTION hookline_internal.is_chaotic() RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT value <> 'none' AND current_setting('hookline.allow_chaos')::boolean FROM hookline.settings WHERE name = 'chaos'
+$$;
+
 CREATE FUNCTION hookline_internal.worker_checks(runtime json) RETURNS TABLE (name text, ok boolean, detail text, hint text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -24,7 +32,7 @@ BEGIN
     SELECT string_agg(CASE WHEN w.state = 'failing' THEN format('%s is failing: %s', w.name, w.last_error)
                            ELSE format('%s (pid %s) is stuck: no sign of life since %s', w.name, w.pid, w.heartbeat_at) END, '; ')
     INTO trouble FROM hookline.workers w
-    WHERE w.state = 'failing' OR w.heartbeat_at < clock_timestamp() - interval '5 s';
+    WHERE w.state = 'failing' OR hookline_internal.is_stuck(w.heartbeat_at);
     IF trouble IS NOT NULL THEN
         RETURN QUERY VALUES ('workers', false, trouble,
             'See the server log, and pg_locks for a lock on Hookline''s tables. pg_terminate_backend(pid) restarts a worker.');
@@ -59,7 +67,7 @@ BEGIN
 
     paused_at := (SELECT p.paused_at FROM hookline_internal.pause p);
     is_copy := hookline_internal.is_copy();
-    backlog := (SELECT date_trunc('second', statement_timestamp() - q.oldest_ready_at) FROM hookline.queue q);
+    backlog := (SELECT date_trunc('second', statement_timestamp() - q.oldest_ready_at) FROM hookline_internal.queue_estimate() q);
     SELECT a.pid, date_trunc('second', statement_timestamp() - a.since) AS age INTO oldest
     FROM (SELECT s.pid::text, s.xact_start AS since FROM pg_stat_activity s
           WHERE s.datname = current_database() AND (s.backend_xmin IS NOT NULL OR s.backend_xid IS NOT NULL)
@@ -94,6 +102,11 @@ BEGIN
         ('old_snapshot', coalesce(oldest.age < interval '10 min', true),
          coalesce(format('the oldest transaction (%s) has been open for ', oldest.pid) || oldest.age, 'no transaction is open'),
          'End that transaction: it keeps vacuum from clearing the queue tables.'),
+        ('chaos', NOT hookline_internal.is_chaotic(),
+         CASE WHEN hookline_internal.is_chaotic() THEN 'failures or latency are being injected' ELSE 'no chaos is being injected' END,
+         'Run SELECT hookline.configure(''chaos'', NULL).'),
+        ('metrics_port', (runtime -> 'metrics_port' ->> 'ok')::boolean, runtime -> 'metrics_port' ->> 'detail',
+         'Check hookline.metrics_listen and hookline.listen_database, and reload. It keeps trying.'),
         ('keys', key_problem IS NULL, coalesce(key_problem, 'no stored secret lacks its key'),
          'Put the key back in the file that hookline.encryption_keys_file names.');
     RETURN QUERY SELECT * FROM hookline_internal.inbox_checks(runtime);

@@ -106,7 +106,8 @@ BEGIN
     estimate.dead := (
         SELECT coalesce(sum(s.weight), 0)
         FROM hookline_internal.survey('hookline_internal.history', 'status = ''dead''', 'delivery_id DESC') s,
-             LATERAL (SELECT FROM hookline_internal.unreplayed_dead d WHERE d.place = s.place OFFSET 0) d);
+             LATERAL (SELECT x.delivery_id FROM hookline_internal.history x WHERE x.ctid = s.place OFFSET 0) h,
+             LATERAL (SELECT FROM hookline.dead_letters d WHERE d.id = h.delivery_id OFFSET 0) d);
     RETURN estimate;
 END
 $$;

@@ -6,8 +6,10 @@ mod endpoint_options;
 mod endpoints;
 mod inbox;
 mod internal;
+mod meters;
 mod preview;
 mod process;
+mod prune;
 mod runtime;
 mod secrets;
 mod send;
@@ -53,6 +55,8 @@ crate::pg::call::sql_functions! {
     "hookline_effective_settings" => settings::effective_settings,
     "hookline_configuration_changed" => settings::configuration_changed,
     "hookline_process" => process::process,
+    "hookline_prune" => prune::prune,
+    "hookline_meters" => meters::meters,
     "hookline_runtime" => runtime::runtime,
     "hookline_in_flight" => runtime::in_flight,
     "hookline_installed" => runtime::installed,

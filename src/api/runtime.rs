@@ -7,6 +7,7 @@ use crate::pg::registry::{self, State, Worker};
 use crate::pg::value::Value;
 use crate::pg::{commit, encoding, gucs, report, transaction};
 use crate::policy::error::Result;
+use crate::policy::port::Port;
 use crate::server_config;
 use crate::store::control::VERSION;
 use crate::store::ids::format_id;
@@ -35,21 +36,26 @@ fn describe(worker: &Worker) -> serde_json::Value {
     })
 }
 
-fn listener_state() -> std::result::Result<String, String> {
-    match server_config::listener_place()? {
-        None => Ok("the listener is off".into()),
-        Some(_) if transaction::is_standby() => Ok("this is a standby: the listener starts when it is promoted".into()),
-        Some((address, database)) => {
-            registry::listener_problem().map_or(Ok(format!("listening on {address} for the database {database}")), Err)
+fn port_state(port: Port) -> serde_json::Value {
+    let (is_wanted, state) = match server_config::listener_place(port) {
+        Err(problem) => (true, Err(problem)),
+        Ok(None) => (false, Ok(format!("the {port} is off"))),
+        Ok(Some(_)) if transaction::is_standby() => {
+            (false, Ok(format!("this is a standby: the {port} starts when it is promoted")))
         }
-    }
+        Ok(Some((address, database))) => (
+            true,
+            registry::listener_problem(port).map_or(Ok(format!("listening on {address} for the database {database}")), Err),
+        ),
+    };
+    json!({"is_wanted": is_wanted, "ok": state.is_ok(), "detail": encoding::storable(&state.unwrap_or_else(|problem| problem))})
 }
 
 pub fn runtime(_: &Call) -> Result<Value> {
     let (launcher_seen, out_of_slots) = registry::launcher_state();
     let problem =
         server_config::network().and_then(|network| network.check_files().map_err(|failure| failure.message)).err();
-    let listener = listener_state();
+    let problem = problem.or(server_config::collector().err());
     Ok(Value::json(&json!({
         "version": VERSION,
         "preloaded": registry::is_preloaded(),
@@ -58,7 +64,8 @@ pub fn runtime(_: &Call) -> Result<Value> {
         "out_of_slots": out_of_slots,
         "launcher_seen": launcher_seen,
         "configuration_problem": problem.as_deref().map(encoding::storable),
-        "listener": {"ok": listener.is_ok(), "detail": encoding::storable(listener.as_ref().unwrap_or_else(|problem| problem))},
+        "listener": port_state(Port::Listener),
+        "metrics_port": port_state(Port::Metrics),
         "workers": registry::workers().iter().map(describe).collect::<Vec<_>>(),
     })))
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::arguments::{optional_text, text};
 use crate::pg::call::Call;
 use crate::pg::catalog::Installation;
+use crate::pg::gucs;
 use crate::pg::units::DatabaseUnits;
 use crate::pg::value::Value;
 use crate::policy::error::{Code, Result};
@@ -16,7 +17,14 @@ pub fn configure(call: &Call) -> Result<Value> {
     let setting = settings::find(&text(name, "name", Code::InvalidOption)?)?;
     let value = if value.is_boolean() { value.to_json() } else { value };
     let value = optional_text(value, "value", Code::InvalidOption)?;
-    let value = value.map(|value| setting.apply(&mut Settings::default(), &value, &DatabaseUnits)).transpose()?;
+    let mut changed = Settings::default();
+    let value = value.map(|value| setting.apply(&mut changed, &value, &DatabaseUnits)).transpose()?;
+    if changed.chaos.is_some() && !gucs::ALLOW_CHAOS.get() {
+        return Err(Code::PermissionDenied.error(
+            "chaos is refused, as hookline.allow_chaos is off",
+            "On a server where webhooks may fail, set hookline.allow_chaos = on and reload.",
+        ));
+    }
     as_owner(|| control::save_setting(setting.name, value.as_deref()));
     Ok(Value::of(value.as_deref().unwrap_or(setting.default)))
 }

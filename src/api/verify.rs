@@ -65,6 +65,7 @@ pub fn verify_endpoint(call: &Call) -> Result<Value> {
             .and_then(|timeout| DatabaseUnits.duration(timeout))
             .unwrap_or(settings.timeout),
         max_response_bytes: MAX_REPLY_BYTES,
+        mishap: None,
     })?;
     let is_echoed = String::from_utf8_lossy(&outcome.response_body.unwrap_or_default()).contains(&challenge);
     let error = match outcome.failure {

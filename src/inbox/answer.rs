@@ -21,6 +21,10 @@ impl Answer {
         Self { status: 200, content_type: TEXT, body }
     }
 
+    pub fn metrics(body: String) -> Self {
+        Self { content_type: "text/plain; version=0.0.4; charset=utf-8", ..Self::text(body) }
+    }
+
     pub fn error(status: u16, code: &str) -> Self {
         Self::json(status, &json!({"error": code}))
     }

@@ -10,6 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::inbox::answer::Answer;
 use crate::inbox::request::Request;
+use crate::policy::port::Port;
 use crate::transport::tray::Tray;
 
 const MAX_WAITING: usize = 512;
@@ -19,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub enum Question {
     /// Whether the database can take requests. The answer also brings `max_body_bytes` up to date.
     Health,
+    Metrics,
     Inbox {
         source: String,
         request: Request,
@@ -40,6 +42,7 @@ impl Job {
 }
 
 pub struct Desk {
+    pub port: Port,
     jobs: Tray<Job>,
     places: Arc<Semaphore>,
     max_body_bytes: AtomicUsize,
@@ -50,7 +53,7 @@ pub fn overloaded() -> Answer {
 }
 
 impl Desk {
-    pub fn new(max_body_bytes: usize) -> io::Result<Self> {
+    pub fn new(port: Port, max_body_bytes: usize) -> io::Result<Self> {
         Ok(Self {
             jobs: Tray::new()?,
             places: Arc::new(Semaphore::new(MAX_WAITING)),

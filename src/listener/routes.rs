@@ -16,6 +16,7 @@ use super::connections::Ticket;
 use super::desk::{Desk, Question};
 use crate::inbox::answer::Answer;
 use crate::inbox::request::{Headers, Request};
+use crate::policy::port::Port;
 
 /// One connection.
 pub struct Client {
@@ -47,6 +48,8 @@ impl Client {
         let (head, body) = request.into_parts();
         let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
         respond(match segments[..] {
+            ["metrics"] if self.desk.port == Port::Metrics && head.method == Method::GET => self.ask(Question::Metrics, None).await,
+            _ if self.desk.port == Port::Metrics => Answer::error(404, "not_found"),
             ["inbox", source] | ["inbox", source, ""] => self.inbox(source, &head, body).await,
             ["healthz"] if [Method::GET, Method::HEAD].contains(&head.method) => self.ask(Question::Health, None).await,
             _ => Answer::error(404, "not_found"),

@@ -59,8 +59,10 @@ impl Call {
 
     /// The result of a function that returns a table of one row.
     pub fn one_row(&self, columns: &[Value]) -> Value {
-        let (mut datums, mut nulls): (Vec<_>, Vec<_>) =
-            columns.iter().map(|column| (column.datum.unwrap_or(Datum::null()), column.is_null())).unzip();
+        self.rows(&[columns])
+    }
+
+    pub fn rows(&self, rows: &[impl AsRef<[Value]>]) -> Value {
         // SAFETY: the executor gives a set-returning function a ReturnSetInfo, and takes over the store
         // and descriptor, which are made in its per-query memory. The columns are checked against it.
         unsafe {
@@ -68,14 +70,18 @@ impl Call {
                 (*self.0).resultinfo.cast::<pg_sys::ReturnSetInfo>().as_mut().expect("the function returns a set");
             let outer = pg_sys::MemoryContextSwitchTo((*set.econtext).ecxt_per_query_memory);
             pg_sys::get_call_result_type(self.0, std::ptr::null_mut(), &mut set.setDesc);
-            let declared = (1..=(*set.setDesc).natts).map(|column| pg_sys::SPI_gettypeid(set.setDesc, column));
-            assert!(
-                declared.eq(columns.iter().map(|column| column.oid)),
-                "the function is declared with other columns"
-            );
             set.returnMode = pg_sys::SetFunctionReturnMode::SFRM_Materialize;
             set.setResult = pg_sys::tuplestore_begin_heap(true, false, pg_sys::work_mem);
-            pg_sys::tuplestore_putvalues(set.setResult, set.setDesc, datums.as_mut_ptr(), nulls.as_mut_ptr());
+            for columns in rows.iter().map(AsRef::as_ref) {
+                let declared = (1..=(*set.setDesc).natts).map(|column| pg_sys::SPI_gettypeid(set.setDesc, column));
+                assert!(
+                    declared.eq(columns.iter().map(|column| column.oid)),
+                    "the function is declared with other columns"
+                );
+                let (mut datums, mut nulls): (Vec<_>, Vec<_>) =
+                    columns.iter().map(|column| (column.datum.unwrap_or(Datum::null()), column.is_null())).unzip();
+                pg_sys::tuplestore_putvalues(set.setResult, set.setDesc, datums.as_mut_ptr(), nulls.as_mut_ptr());
+            }
             pg_sys::MemoryContextSwitchTo(outer);
         }
         Value::VOID

@@ -14,6 +14,7 @@ pub static WORKERS: GucSetting<i32> = GucSetting::<i32>::new(1);
 pub static CONCURRENCY: GucSetting<i32> = GucSetting::<i32>::new(512);
 pub static ALLOW_HTTP: GucSetting<bool> = GucSetting::<bool>::new(false);
 pub static ALLOW_PRIVATE_NETWORKS: GucSetting<bool> = GucSetting::<bool>::new(false);
+pub static ALLOW_CHAOS: GucSetting<bool> = GucSetting::<bool>::new(false);
 static ACTOR: TextGuc = TextGuc::new(c"hookline.actor", c"Who the audit log should say is acting, beside the role.");
 
 pub struct TextGuc {
@@ -100,6 +101,7 @@ pub fn define() {
         (c"hookline.enabled", &ENABLED, c"Lets workers deliver. Turn it off on staging copies of a cluster."),
         (c"hookline.allow_http", &ALLOW_HTTP, c"Allows http:// endpoints, for development."),
         (c"hookline.allow_private_networks", &ALLOW_PRIVATE_NETWORKS, c"Allows private addresses, for development."),
+        (c"hookline.allow_chaos", &ALLOW_CHAOS, c"Lets the setting chaos inject failures."),
     ] {
         GucRegistry::define_bool_guc(name, description, c"", setting, GucContext::Sighup, flags);
     }

@@ -8,6 +8,8 @@ use super::catalog;
 use super::process::{self, Latch};
 use super::shmem::locked;
 pub use super::shmem::reserve;
+use crate::policy::meters::Meters;
+use crate::policy::port::Port;
 use crate::policy::shard::Share;
 use crate::policy::time::Time;
 
@@ -54,8 +56,8 @@ pub struct LauncherSlot {
     wanted_overflowed: bool,
     /// Databases in which a worker found no extension.
     absent: Bounded<Oid, 64>,
-    is_listening: bool,
-    listener_problem: Bounded<u8, 500>,
+    /// For each port: whether it is being served, and else why not.
+    ports: [(bool, Bounded<u8, 500>); Port::ALL.len()],
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -75,6 +77,7 @@ pub struct Counts {
     pub attempted: i64,
     pub succeeded: i64,
     pub failed: i64,
+    pub meters: Meters,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -196,20 +199,21 @@ pub fn launcher_pid() -> u32 {
 }
 
 /// None says that the listener is serving.
-pub fn publish_listener(problem: Option<&str>) {
+pub fn publish_listener(port: Port, problem: Option<&str>) {
     locked(|launcher, _| {
-        launcher.is_listening = problem.is_none();
-        launcher.listener_problem.replace(problem.unwrap_or_default().as_bytes());
+        let (is_listening, published) = &mut launcher.ports[port as usize];
+        *is_listening = problem.is_none();
+        published.replace(problem.unwrap_or_default().as_bytes());
     });
 }
 
-pub fn listener_problem() -> Option<String> {
-    let state = locked(|launcher, _| (launcher.is_listening, launcher.listener_problem.as_slice().to_vec()));
+pub fn listener_problem(port: Port) -> Option<String> {
+    let state = locked(|launcher, _| launcher.ports[port as usize]);
     match state {
-        None => Some("the listener cannot run, as the library is not preloaded".into()),
+        None => Some(format!("the {port} cannot run, as the library is not preloaded")),
         Some((true, _)) => None,
-        Some((false, problem)) if problem.is_empty() => Some("the listener has not started".into()),
-        Some((false, problem)) => Some(String::from_utf8_lossy(&problem).into()),
+        Some((false, problem)) if problem.length == 0 => Some(format!("the {port} has not started")),
+        Some((false, problem)) => Some(String::from_utf8_lossy(problem.as_slice()).into()),
     }
 }
 

@@ -128,6 +128,12 @@ pub fn has_written() -> bool {
     unsafe { pg_sys::GetTopTransactionIdIfAny() != TransactionId::INVALID }
 }
 
+/// Whether the isolation level is above READ COMMITTED.
+pub fn keeps_its_snapshot() -> bool {
+    // SAFETY: this reads a global that only the main thread writes.
+    unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 }
+}
+
 /// Differs from one transaction of a backend to the next.
 pub fn started_at() -> i64 {
     // SAFETY: this reads the state of the current transaction.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::chaos::Chaos;
 use super::circuit::CircuitRules;
 use super::error::{Code, Result, quote};
 use super::options::{Node, Units};
@@ -15,6 +16,23 @@ use super::transform::Paths;
 const MILLISECOND: Duration = Duration::from_millis(1);
 pub const TIMEOUTS: RangeInclusive<Duration> = MILLISECOND..=MINUTE.saturating_mul(5);
 pub const IN_FLIGHT_LIMITS: RangeInclusive<u32> = 1..=4096;
+
+const NONE: &str = "none";
+const RETENTIONS: RangeInclusive<Duration> = Duration::from_secs(1)..=DAY.saturating_mul(36_500);
+
+/// How long finished things are kept. None is for ever.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Retention {
+    pub outbox: Option<Duration>,
+    pub inbox: Option<Duration>,
+    pub audit: Option<Duration>,
+}
+
+impl Retention {
+    pub fn shortest(&self) -> Option<Duration> {
+        [self.outbox, self.inbox, self.audit].into_iter().flatten().min()
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -35,6 +53,8 @@ pub struct Settings {
     /// Zero for never.
     pub auto_disable_after: Duration,
     pub require_verified_endpoints: bool,
+    pub retention: Retention,
+    pub chaos: Option<Chaos>,
     pub max_inbox_bytes: usize,
     pub handler_timeout: Duration,
 }
@@ -58,6 +78,8 @@ impl Default for Settings {
             disable_on_gone: true,
             auto_disable_after: DAY * 5,
             require_verified_endpoints: false,
+            retention: Retention::default(),
+            chaos: None,
             max_inbox_bytes: 1 << 20,
             handler_timeout: Duration::from_secs(30),
         }
@@ -70,6 +92,8 @@ enum Field {
     Count(RangeInclusive<u32>, fn(&mut Settings) -> &mut u32),
     Size(RangeInclusive<i64>, fn(&mut Settings) -> &mut usize),
     Interval(RangeInclusive<Duration>, fn(&mut Settings) -> &mut Duration),
+    Retention(fn(&mut Settings) -> &mut Option<Duration>),
+    Chaos,
     Retries,
     ThinFields,
 }
@@ -125,6 +149,14 @@ pub const ALL: &[Setting] = &[
         "Disables an endpoint after this long of nothing but failures. 0 never does."),
     setting("require_verified_endpoints", "off", Field::Switch(|s| &mut s.require_verified_endpoints),
         "Holds deliveries, except test sends, until verify_endpoint has succeeded."),
+    setting("retention", NONE, Field::Retention(|s| &mut s.retention.outbox),
+        "How long finished messages, their history and idempotency keys, and operational events are kept."),
+    setting("inbox_retention", NONE, Field::Retention(|s| &mut s.retention.inbox),
+        "How long finished incoming events, their dedupe keys, and rejections are kept."),
+    setting("audit_retention", NONE, Field::Retention(|s| &mut s.retention.audit),
+        "How long the audit log is kept."),
+    setting("chaos", NONE, Field::Chaos,
+        "Injects failures: JSON with failure_rate, latency and status_codes. Needs hookline.allow_chaos."),
     setting("max_inbox_bytes", "1MB", Field::Size(1..=32 << 20, |s| &mut s.max_inbox_bytes),
         "The largest body of an incoming webhook, up to 32MB."),
     setting("handler_timeout", "30s", Field::Interval(MILLISECOND..=HOUR, |s| &mut s.handler_timeout),
@@ -147,7 +179,18 @@ impl Setting {
         let text = text.trim();
         let (as_text, as_json) = (Value::from(text), serde_json::from_str(text).unwrap_or_default());
         let [word, json] = [&as_text, &as_json].map(|value| Node::new(value, self.name, Code::InvalidOption));
+        let is_none = [NONE, "off"].iter().any(|none| none.eq_ignore_ascii_case(text));
         match &self.field {
+            Field::Retention(field) if is_none => {
+                *field(settings) = None;
+                return Ok(NONE.into());
+            }
+            Field::Chaos if is_none => {
+                settings.chaos = None;
+                return Ok(NONE.into());
+            }
+            Field::Retention(field) => *field(settings) = Some(word.duration(units, RETENTIONS)?),
+            Field::Chaos => settings.chaos = Some(Chaos::read(&json, units)?),
             Field::Switch(field) => {
                 let words = [
                     ("on", true),

@@ -132,6 +132,10 @@ pub fn save_setting(name: &str, value: Option<&str>) {
     spi::execute("SELECT hookline_internal.save_setting($1, $2)", &[Value::of(name), Value::of(value)]);
 }
 
+pub fn metrics() -> String {
+    spi::read("SELECT hookline.metrics()", &[], |row| row.take()).remove(0)
+}
+
 /// The schema's version, and the last number drawn from `send_order`.
 pub fn version_and_sequence() -> Option<(String, i64)> {
     spi::read_latest(query!("version_and_sequence"), &[], |row| (row.take(), row.nullable().unwrap_or(0))).pop()

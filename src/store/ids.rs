@@ -5,6 +5,7 @@ use std::cell::Cell;
 use ulid::Ulid;
 
 use crate::pg::transaction::now;
+use crate::policy::time::Time;
 
 thread_local! {
     static LAST: Cell<u128> = const { Cell::new(0) };
@@ -23,6 +24,11 @@ pub fn format_id(prefix: &str, ulid: u128) -> String {
 
 pub fn new_id(prefix: &str) -> String {
     format_id(prefix, new_ulid())
+}
+
+/// No id that was made by then sorts after this.
+pub fn above_all_until(prefix: &str, time: Time) -> String {
+    format_id(prefix, Ulid::from_parts((time.0 / 1000 + 1).max(0) as u64, 0).0)
 }
 
 pub fn ulid_of(id: &str) -> Option<u128> {

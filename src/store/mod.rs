@@ -8,6 +8,7 @@ pub mod endpoints;
 pub mod ids;
 pub mod inbox;
 pub mod messages;
+pub mod pruning;
 pub mod reads;
 pub mod results;
 pub mod sources;

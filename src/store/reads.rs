@@ -173,6 +173,7 @@ pub struct Message {
     pub ordering_key: Option<Arc<str>>,
     /// The rank of the version that it was sent in.
     pub version: Option<i64>,
+    pub traceparent: Option<Arc<str>>,
 }
 
 /// By tenant and id; None for one that is erased or gone. Returns only once their commits are on disk.
@@ -187,7 +188,7 @@ pub fn durable_messages(wanted: &[(&Arc<str>, &Arc<str>)]) -> Vec<Option<Message
             is_enveloped: row.take(),
             body: row.take::<Vec<u8>>().into(),
         };
-        Message { payload, ordering_key: row.nullable(), version: row.nullable() }
+        Message { payload, ordering_key: row.nullable(), version: row.nullable(), traceparent: row.nullable() }
     });
     transaction::make_durable(writers.into_iter());
     found.into_iter().map(|mut messages| messages.pop()).collect()

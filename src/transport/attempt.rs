@@ -15,6 +15,7 @@ use super::target::Target;
 use super::tls::Certificates;
 use super::{oauth, response};
 use crate::policy::auth::Auth;
+use crate::policy::chaos::Mishap;
 use crate::policy::payload::Parcel;
 use crate::policy::retry::read_retry_after;
 use crate::policy::time::{Time, describe};
@@ -27,6 +28,7 @@ pub struct Request {
     pub parcel: Parcel,
     pub timeout: Duration,
     pub max_response_bytes: usize,
+    pub mishap: Option<Mishap>,
 }
 
 #[derive(Default)]
@@ -48,13 +50,31 @@ fn now() -> Time {
 
 impl Request {
     /// Ends within the timeout. A panic fails this attempt alone.
-    pub async fn attempt(self) -> Outcome {
+    pub async fn attempt(mut self) -> Outcome {
         let started_at = now();
+        if let Some(mishap) = self.mishap
+            && let Some(outcome) = Box::pin(self.suffer(mishap)).await
+        {
+            return Outcome { started_at, ended_at: now(), ..outcome };
+        }
         let caught = AssertUnwindSafe(self.exchange()).catch_unwind().await;
         let result = caught
             .unwrap_or_else(|_| Err(Kind::Config.because("internal error: the attempt panicked; see the server log")));
         let outcome = result.unwrap_or_else(|failure| Outcome { failure: Some(failure), ..Outcome::default() });
         Outcome { started_at, ended_at: now(), ..outcome }
+    }
+
+    /// None if the attempt goes on, with what is left of its time.
+    async fn suffer(&mut self, Mishap { latency, status }: Mishap) -> Option<Outcome> {
+        tokio::time::sleep(latency.min(self.timeout)).await;
+        self.timeout = self.timeout.saturating_sub(latency);
+        let status = status.filter(|_| !self.timeout.is_zero());
+        let failure = match status {
+            Some(status) => format!("chaos: HTTP {status} was injected, and nothing was sent"),
+            None if self.timeout.is_zero() => "chaos: the injected latency used up the timeout".into(),
+            None => return None,
+        };
+        Some(Outcome { status, failure: Some(Kind::Chaos.because(failure)), ..Outcome::default() })
     }
 
     async fn exchange(&self) -> Result<Outcome, Failure> {

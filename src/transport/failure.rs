@@ -15,6 +15,7 @@ pub enum Kind {
     Redirect,
     Blocked,
     Config,
+    Chaos,
     /// This process ran out of descriptors. That is no fault of the endpoint's, so it is no attempt.
     Exhausted,
 }
@@ -30,6 +31,7 @@ impl Kind {
             Self::Redirect => "redirect",
             Self::Blocked => "blocked",
             Self::Config => "config",
+            Self::Chaos => "chaos",
         }
     }
 

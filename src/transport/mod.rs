@@ -7,6 +7,7 @@ pub mod guard;
 pub mod io_thread;
 pub mod network;
 mod oauth;
+pub mod otlp;
 mod proxy;
 mod resolver;
 mod response;

@@ -8,6 +8,7 @@ use slotmap::new_key_type;
 
 use super::engine::Engine;
 use super::ledger::{Ending, FanOutId, Stage, Verdict};
+use crate::pg::gucs;
 use crate::policy::batch::batch_id;
 use crate::policy::payload::Parcel;
 use crate::policy::scheduler::{self, LaneId, Position, Reply, Ticket};
@@ -67,6 +68,7 @@ pub struct Flight {
     pub target: Arc<Target>,
     pub epoch: i64,
     pub batch_id: Option<Arc<str>>,
+    pub traceparents: Vec<Arc<str>>,
     started_at: Time,
     version: Option<Arc<str>>,
     awaited_downgrades: usize,
@@ -101,6 +103,7 @@ impl Engine {
             return None;
         };
         let id = self.flights.insert(Flight {
+            traceparents: self.tracer.parents(&job.members),
             job,
             ticket,
             target: endpoint.target.clone(),
@@ -155,12 +158,15 @@ impl Engine {
             shape: endpoint.shape.clone(),
             version: flight.version.take(),
         };
+        // The setting comes along in a dump, and the GUC does not.
+        let chaos = self.settings.chaos.as_ref().filter(|_| gucs::ALLOW_CHAOS.get());
         Some(Request {
             network: network.clone(),
             target: flight.target.clone(),
             parcel,
             timeout: endpoint.timeout.unwrap_or(self.settings.timeout),
             max_response_bytes: self.settings.max_response_bytes,
+            mishap: chaos.map(|chaos| chaos.roll(&mut rand::rng())),
         })
     }
 
@@ -189,7 +195,10 @@ impl Engine {
                         failure: Some(Kind::Config.because(fault)),
                         ..Outcome::default()
                     };
-                    self.judge(lane, std::slice::from_ref(&member), target.clone(), None, outcome)
+                    let alone = std::slice::from_ref(&member);
+                    let ending = self.judge(lane, alone, target.clone(), None, outcome);
+                    self.tracer.record(alone, self.tracer.parents(alone), &ending);
+                    ending
                 }
                 None => {
                     self.flights[id].job.members.push(member);

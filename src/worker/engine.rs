@@ -12,6 +12,7 @@ use super::downgrader::Downgrader;
 use super::intake::Intake;
 use super::ledger::Ledger;
 use super::tenants::Tenants;
+use super::tracing::Tracer;
 use super::waiting::Alarms;
 use crate::pg::registry::{Counts, Mail, State};
 use crate::pg::transaction::{self, now};
@@ -81,6 +82,7 @@ pub struct Engine {
     pub is_stopping: bool,
     pub must_tidy_home: bool,
     pub counts: Counts,
+    pub tracer: Tracer,
 
     pub io: IoThread<FlightId>,
     pub flights: SlotMap<FlightId, Flight>,
@@ -120,6 +122,7 @@ impl Engine {
             is_stopping: false,
             must_tidy_home: false,
             counts: Counts::default(),
+            tracer: Tracer::default(),
             io: process::with_signals_blocked(IoThread::spawn)?,
             flights: SlotMap::default(),
             downgrader: Downgrader::default(),
@@ -150,6 +153,7 @@ impl Engine {
         let concurrency = (gucs::CONCURRENCY.get() as usize).min(sockets * 2 / 3).max(1);
         self.scheduler.set_concurrency(concurrency);
         let kept_sockets = (sockets * 7 / 8).min(concurrency + 1024);
+        self.tracer.configure();
         let config = server_config::network();
         self.invalid_guc = config.as_ref().err().cloned();
         self.invalid_guc

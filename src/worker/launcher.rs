@@ -13,6 +13,7 @@ use super::orders::Assignment;
 use crate::pg::background::{self, Child, worker_entry};
 use crate::pg::catalog::{self, Database};
 use crate::pg::{gucs, locks, process, registry, report, transaction};
+use crate::policy::port::Port;
 use crate::policy::shard::Share;
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
@@ -138,11 +139,11 @@ impl Launcher {
 fn main() {
     process::connect(Oid::INVALID);
     registry::become_launcher();
-    let (mut launcher, mut listener) = (Launcher::default(), ListenerPost::default());
+    let (mut launcher, mut posts) = (Launcher::default(), Port::ALL.map(ListenerPost::new));
     while !process::is_asked_to_stop() {
         process::reload_if_asked();
         let is_short = transaction::run(catalog::servable_databases)
-            .is_ok_and(|databases| listener.staff(&databases) | launcher.staff(&databases));
+            .is_ok_and(|databases| posts.iter_mut().fold(false, |is_short, post| post.staff(&databases) | is_short) | launcher.staff(&databases));
         std::thread::sleep(LEAST_WAIT);
         process::wait(None, if is_short { BUSY_WAIT } else { IDLE_WAIT });
     }

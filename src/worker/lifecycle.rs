@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use super::engine::{Engine, Mode};
 use super::foreman::Foreman;
+use super::janitor::Janitor;
 use super::orders::Assignment;
 use super::worker_name;
 use crate::pg::registry::{self, Counts, Mail, Seat, Status};
 use crate::pg::tally::SharedTally;
 use crate::pg::transaction::{self, SAFE_SEARCH_PATH, now};
 use crate::pg::{catalog, gucs, locks, planner, process, report};
+use crate::policy::settings::Retention;
 use crate::policy::shard::Share;
 use crate::policy::time::{MINUTE, Time};
 
@@ -73,6 +75,7 @@ struct Worker {
     share: Share,
     seat: Seat,
     foreman: Foreman,
+    janitor: Janitor,
     status: Status,
     drain_request: u64,
     tick_at: Time,
@@ -170,13 +173,16 @@ impl Worker {
             if self.foreman.step(self.share.index == 0 && engine.mode == Mode::Delivering && !engine.is_stopping) {
                 engine.hear(Mail { sweep: true, ..Mail::default() });
             }
+            let may_prune = self.share.index == 0 && matches!(engine.mode, Mode::Delivering | Mode::Paused) && !engine.is_stopping;
+            self.janitor.step(if may_prune { engine.settings.retention } else { Retention::default() });
+            engine.counts.meters.spans_dropped = engine.tracer.review();
             let is_quiet = engine.scheduler.in_flight() == 0 && !self.foreman.is_handling();
             if self.stop_by.is_some_and(|at| is_quiet || at <= now()) {
                 engine.flush();
                 break;
             }
             if matches!(self.duty, Duty::OneRun(_))
-                && (engine.is_drained() && (self.foreman.is_idle() || self.foreman.lacks_slot)
+                && (engine.is_drained() && self.janitor.is_idle() && (self.foreman.is_idle() || self.foreman.lacks_slot)
                     || engine.problem().is_some() && is_quiet)
             {
                 engine.flush();
@@ -193,6 +199,7 @@ impl Worker {
         if engine.mode == Mode::Dropped {
             registry::report_dropped();
         }
+        engine.tracer.finish();
         self.publish(engine);
         if engine.problem().is_none() && engine.mode != Mode::OutdatedSchema && !self.foreman.lacks_slot {
             self.finish_run();
@@ -207,7 +214,7 @@ impl Worker {
 
     /// Returns when to call it again, if it was too soon after the last time.
     fn publish(&mut self, engine: &Engine) -> Option<Time> {
-        let Counts { dispatched, attempted, succeeded, failed } = engine.counts;
+        let Counts { dispatched, attempted, succeeded, failed, .. } = engine.counts;
         if let Duty::OneRun(tally) = &self.duty {
             tally
                 .counts

@@ -1,4 +1,4 @@
-//! The launcher's care for the listener, which takes a worker slot only while `hookline.listen` is set.
+//! The launcher's care for a port's process, which takes a worker slot only while its address is set.
 
 use std::time::{Duration, Instant};
 
@@ -6,23 +6,29 @@ use super::listening;
 use crate::pg::background::Child;
 use crate::pg::catalog::Database;
 use crate::pg::{locks, registry};
+use crate::policy::port::Port;
 use crate::server_config;
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
 pub struct ListenerPost {
+    port: Port,
     listener: Option<Child>,
     started_at: Option<Instant>,
 }
 
 impl ListenerPost {
+    pub fn new(port: Port) -> Self {
+        Self { port, listener: None, started_at: None }
+    }
+
     /// The listener leaves by itself when its address or database changes. Returns whether it is about to be started.
     pub fn staff(&mut self, databases: &[Database]) -> bool {
+        let port = self.port;
         self.listener.take_if(|listener| listener.has_ended());
-        let (None, Ok(Some((_, name)))) = (&self.listener, server_config::listener_place()) else { return false };
+        let (None, Ok(Some((_, name)))) = (&self.listener, server_config::listener_place(port)) else { return false };
         let Some(database) = databases.iter().find(|database| database.name == name) else {
-            registry::publish_listener(Some(&format!(
+            registry::publish_listener(port, Some(&format!(
                 "hookline.listen_database is {name}, and there is no such database"
             )));
             return false;
@@ -30,10 +36,10 @@ impl ListenerPost {
         if self.started_at.is_some_and(|at| at.elapsed() < RESTART_DELAY) || locks::is_database_wanted(database.oid) {
             return true;
         }
-        registry::publish_listener(Some("the listener is starting"));
-        (self.listener, self.started_at) = (listening::start(database.oid), Some(Instant::now()));
+        registry::publish_listener(port, Some(&format!("the {port} is starting")));
+        (self.listener, self.started_at) = (listening::start(port, database.oid), Some(Instant::now()));
         if self.listener.is_none() {
-            registry::publish_listener(Some(
+            registry::publish_listener(port, Some(
                 "no background worker slot is free for the listener; raise max_worker_processes",
             ));
         }

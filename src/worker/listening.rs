@@ -13,6 +13,7 @@ use crate::listener::desk::{Desk, Job, Question};
 use crate::listener::server::Server;
 use crate::pg::background::{self, Child, worker_entry};
 use crate::pg::{catalog, locks, process, registry, report, sandbox, transaction};
+use crate::policy::port::Port;
 use crate::policy::settings::Settings;
 use crate::store::control::{self, Control};
 use crate::{receiving, server_config};
@@ -28,9 +29,14 @@ const COMPLAINT_GAP: Duration = Duration::from_secs(60);
 worker_entry!("hookline_listener_main" => main);
 
 /// None if no worker slot is free.
-pub fn start(database: Oid) -> Option<Child> {
-    let orders = [database.into(), std::process::id(), 0, 0];
-    Child::start("hookline listener", "hookline listener", "hookline_listener_main", orders)
+pub fn start(port: Port, database: Oid) -> Option<Child> {
+    let orders = [database.into(), std::process::id(), port as u32, 0];
+    let name = format!("hookline {port}");
+    Child::start(&name, &name, "hookline_listener_main", orders)
+}
+
+fn my_port() -> Port {
+    Port::ALL[background::my_orders()[2] as usize]
 }
 
 struct Listener {
@@ -62,7 +68,7 @@ fn transact<T>(work: impl FnOnce(&Settings) -> T) -> Result<T, String> {
 impl Listener {
     /// Opens the port, or takes up new certificates. With bad ones, the old ones stay in use.
     fn configure(&mut self) {
-        let outcome = server_config::listener().and_then(|config| {
+        let outcome = server_config::listener(my_port()).and_then(|config| {
             if let Some(server) = &self.server {
                 server.reconfigure(config);
                 return Ok(());
@@ -73,7 +79,7 @@ impl Listener {
         });
         let problem = outcome.err();
         if let Some(problem) = problem.as_ref().filter(|_| problem != self.port_problem) {
-            report::warn(&format!("hookline listener: {problem}"), "It tries again every second.");
+            report::warn(&format!("hookline {}: {problem}", my_port()), "It tries again every second.");
         }
         self.port_problem = problem;
     }
@@ -81,7 +87,7 @@ impl Listener {
     /// Returns whether the database can take requests.
     fn look_at_database(&mut self) -> bool {
         self.database_problem = transact(|settings| self.desk.set_max_body_bytes(settings.max_inbox_bytes)).err();
-        registry::publish_listener(self.port_problem.as_deref().or(self.database_problem.as_deref()));
+        registry::publish_listener(my_port(), self.port_problem.as_deref().or(self.database_problem.as_deref()));
         self.database_problem.is_none()
     }
 
@@ -89,7 +95,7 @@ impl Listener {
     fn complain(&mut self, problem: &str) -> Answer {
         if self.complained_at.is_none_or(|at| at.elapsed() > COMPLAINT_GAP) {
             self.complained_at = Some(Instant::now());
-            report::log(&format!("hookline listener answers 500: {problem}"));
+            report::log(&format!("hookline {} answers 500: {problem}", my_port()));
         }
         Answer::storage_unavailable()
     }
@@ -97,7 +103,7 @@ impl Listener {
     fn commit(&mut self, jobs: &[Job], is_retry: bool) -> Result<Vec<Answer>, String> {
         let requests = jobs.iter().filter_map(|job| match &job.question {
             Question::Inbox { source, request } => Some((source.as_str(), request)),
-            Question::Health => None,
+            _ => None,
         });
         let receipts = transact(|settings| {
             transaction::commit_synchronously();
@@ -123,15 +129,20 @@ impl Listener {
     }
 
     fn answer_jobs(&mut self) {
-        let (mut inbox, mut health) = (Vec::new(), Vec::new());
+        let (mut inbox, mut health, mut scrapes) = (Vec::new(), Vec::new(), Vec::new());
         for job in self.desk.take_jobs() {
             match job.question {
                 Question::Inbox { .. } => inbox.push(job),
                 Question::Health => health.push(job),
+                Question::Metrics => scrapes.push(job),
             }
         }
         if !inbox.is_empty() {
             self.receive(inbox, None);
+        }
+        if !scrapes.is_empty() {
+            let answer = transact(|_| control::metrics()).map_or_else(|problem| self.complain(&problem), Answer::metrics);
+            scrapes.into_iter().for_each(|job| job.answer(answer.clone()));
         }
         if !health.is_empty() {
             let is_well = self.look_at_database();
@@ -149,22 +160,22 @@ fn main() {
     let [database, launcher, ..] = background::my_orders();
     // So that a stop can end a wait for a lock or for a standby.
     sandbox::connect(database.into());
-    let place = server_config::listener_place();
+    let place = server_config::listener_place(my_port());
     let Ok(Some((address, _))) = place else { return };
     let pins = PINNED.iter().copied().filter(|(name, _)| *name != c"synchronous_commit");
     let desk = transaction::run(|| pins.for_each(process::pin))
-        .and_then(|()| Desk::new(Settings::default().max_inbox_bytes).map_err(|error| error.to_string()));
+        .and_then(|()| Desk::new(my_port(), Settings::default().max_inbox_bytes).map_err(|error| error.to_string()));
     let desk = match desk {
         Ok(desk) => Arc::new(desk),
         Err(problem) => return report::log(&format!("hookline listener cannot start: {problem}")),
     };
-    process::at_exit(|| registry::publish_listener(Some("the listener is not running")));
+    process::at_exit(|| registry::publish_listener(my_port(), Some(&format!("the {} is not running", my_port()))));
     let mut listener =
         Listener { address, desk, server: None, port_problem: None, database_problem: None, complained_at: None };
     let (mut tick_at, mut poll_at) = (Instant::now(), Instant::now());
     loop {
         let has_reloaded = process::reload_if_asked();
-        if has_reloaded && server_config::listener_place() != place {
+        if has_reloaded && server_config::listener_place(my_port()) != place {
             return;
         }
         if tick_at <= Instant::now() {

@@ -8,6 +8,7 @@ mod executor;
 mod foreman;
 mod handling;
 mod intake;
+mod janitor;
 mod launcher;
 mod ledger;
 mod lifecycle;
@@ -15,8 +16,10 @@ mod listener_post;
 mod listening;
 pub mod orders;
 mod outcomes;
+mod pruner;
 mod reading;
 mod tenants;
+mod tracing;
 mod waiting;
 mod writing;
 

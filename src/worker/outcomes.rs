@@ -52,7 +52,7 @@ impl Engine {
         }
     }
 
-    fn land(&mut self, Flight { job, ticket, target, epoch, batch_id, .. }: Flight, outcome: Outcome, now: Time) {
+    fn land(&mut self, Flight { job, ticket, target, epoch, batch_id, traceparents, .. }: Flight, outcome: Outcome, now: Time) {
         let kind = outcome.failure.as_ref().map(|failure| failure.kind);
         let reply = match kind {
             _ if self.tenants.endpoints.get(job.lane).is_none_or(|endpoint| endpoint.key.epoch != epoch) => Reply::Void,
@@ -69,6 +69,7 @@ impl Engine {
             Some(Kind::Exhausted) => Ending::unattempted(Verdict::RetryAt(now + EXHAUSTED_WAIT)),
             _ => self.judge(job.lane, &job.members, target, batch_id, outcome),
         };
+        self.tracer.record(&job.members, traceparents, &ending);
         self.end_all(job, &ending);
     }
 
@@ -86,6 +87,12 @@ impl Engine {
         self.counts.attempted += members.len() as i64;
         *if outcome.failure.is_none() { &mut self.counts.succeeded } else { &mut self.counts.failed } +=
             members.len() as i64;
+        let error_kind = outcome.failure.as_ref().map(|failure| failure.kind.name());
+        let duration = outcome.ended_at.since(outcome.started_at);
+        for Member { delivery, .. } in members {
+            let delay = outcome.started_at.since(delivery.position.due_at);
+            self.counts.meters.count_attempt(error_kind, delay, duration, verdict == Verdict::Dead);
+        }
         Ending { attempt: Some(Arc::new(Attempt { target, batch_id, outcome })), verdict }
     }
 
