@@ -23,7 +23,8 @@ extension_sql_file!("../sql/schema/40_views.sql", name = "views", requires = ["w
 extension_sql_file!("../sql/schema/41_health.sql", name = "health", requires = ["views"]);
 extension_sql_file!("../sql/schema/42_explain.sql", name = "explain", requires = ["health"]);
 extension_sql_file!("../sql/schema/43_view_comments.sql", name = "view_comments", requires = ["explain"]);
-extension_sql_file!("../sql/schema/50_inbox_sources.sql", name = "inbox_sources", requires = ["view_comments"]);
+extension_sql_file!("../sql/schema/44_stats.sql", name = "stats", requires = ["view_comments"]);
+extension_sql_file!("../sql/schema/50_inbox_sources.sql", name = "inbox_sources", requires = ["stats"]);
 extension_sql_file!("../sql/schema/51_inbox_work.sql", name = "inbox_work", requires = ["inbox_sources"]);
 extension_sql_file!("../sql/schema/52_inbox_views.sql", name = "inbox_views", requires = ["inbox_work"]);
 extension_sql_file!("../sql/schema/53_inbox_upkeep.sql", name = "inbox_upkeep", requires = ["inbox_views"]);

@@ -200,6 +200,9 @@ CREATE INDEX history_by_batch ON hookline_internal.history (batch_id) WHERE batc
 CREATE INDEX history_ends_by_tenant ON hookline_internal.history (tenant_id, delivery_id) WHERE status IS NOT NULL;
 CREATE INDEX history_ends_by_endpoint ON hookline_internal.history (endpoint_id, delivery_id) WHERE status IS NOT NULL;
 CREATE INDEX history_dead ON hookline_internal.history (delivery_id) WHERE status = 'dead';
+-- Failures are rare among successes, and are what people look for.
+CREATE INDEX history_failures_by_tenant ON hookline_internal.history (tenant_id, status, delivery_id) WHERE status IN ('dead', 'cancelled');
+CREATE INDEX history_failures_by_endpoint ON hookline_internal.history (endpoint_id, status, delivery_id) WHERE status IN ('dead', 'cancelled');
 CREATE INDEX history_replays ON hookline_internal.history (replay_of) WHERE replay_of IS NOT NULL;
 
 -- Tells the worker that what it holds in memory about a tenant is out of date.

@@ -22,6 +22,7 @@ TO hookline_inbox;
 
 GRANT SELECT ON ALL TABLES IN SCHEMA hookline TO hookline_reader;
 GRANT EXECUTE ON FUNCTION hookline.explain_message, hookline.asyncapi, hookline.typescript TO hookline_reader;
+GRANT EXECUTE ON FUNCTION hookline.stats, hookline.stats_series TO hookline_reader;
 -- The views call these. Without USAGE on their schema, a reader cannot call them any other way.
 GRANT EXECUTE ON FUNCTION
     hookline_internal.checks, hookline_internal.data_of, hookline_internal.effective_settings,
