@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::inbox::answer::Answer;
 use crate::inbox::json;
-use crate::inbox::reception::{Forwarded, Reason, Secrets, Verified};
+use crate::inbox::reception::{Forwarded, Reason, Secrets, Verified, is_key};
 use crate::inbox::request::Request;
 use crate::inbox::source::{self, Source};
 use crate::pg::encoding::{can_hold, fitted};
@@ -50,8 +50,14 @@ fn open_all<'a>(name: &str, stored: impl IntoIterator<Item = &'a String>) -> Res
 
 impl<'a> Door<'a> {
     fn open(name: &'a str, (row, has_accounts): &'a (SourceRow, bool)) -> Result<Self> {
-        let secrets = Secrets { signing: open_all(name, &row.secrets)?, verify_tokens: open_all(name, &row.verify_token)? };
-        Ok(Self { name, source: Source::read(&row.preset, &row.options, &DatabaseUnits)?, secrets, has_accounts: *has_accounts })
+        let secrets =
+            Secrets { signing: open_all(name, &row.secrets)?, verify_tokens: open_all(name, &row.verify_token)? };
+        Ok(Self {
+            name,
+            source: Source::read(&row.preset, &row.options, &DatabaseUnits)?,
+            secrets,
+            has_accounts: *has_accounts,
+        })
     }
 
     fn judge(&self, request: &'a Request, settings: &Settings, now: Time) -> Result<Verdict<'a>> {
@@ -76,9 +82,10 @@ impl<'a> Door<'a> {
             dedupe_key: fitted(identity.dedupe_key),
             scope: fitted(source.scope(&reading, claimed.as_deref().filter(|_| own.is_some()))),
             event_type: identity.event_type.map(fitted),
-            tenant_id: source.tenant_id(&reading).map(fitted),
+            // Escapes can make these two longer than a key may be.
+            tenant_id: source.tenant_id(&reading).map(fitted).filter(|tenant| is_key(tenant)),
+            subject: source.subject(&reading).map(fitted).filter(|subject| is_key(subject)),
             account: identity.account.map(fitted),
-            subject: source.subject(&reading).map(fitted),
             unwraps: source.preset.unwraps,
             headers: json::for_jsonb(&source.stored_headers(request, &secrets.signing), &can_hold),
             body: &request.body,
@@ -126,6 +133,7 @@ fn receive_all(requests: &[(&str, &Request)], settings: &Settings) -> Vec<Result
     let now = transaction::now();
     let mut verdicts = Vec::with_capacity(requests.len());
     for (name, request) in requests {
+        pgrx::check_for_interrupts!();
         verdicts.push(match doors.get(name) {
             None => Ok(Verdict::Answer(Answer::error(404, "unknown_source"))),
             Some(Err(error)) => Err(error.clone()),

@@ -38,7 +38,11 @@ pub fn receive(call: &Call) -> Result<Value> {
     transaction::commit_synchronously();
     let receipt = as_owner(|| receiving::receive(&[(&source, &request)], &Control::read().settings())).remove(0)?;
     let (answer, (event_id, is_duplicate)) = (receipt.answer, receipt.event.unzip());
-    let response = if answer.content_type == crate::inbox::answer::JSON { json::escaped(&answer.body, &can_hold) } else { answer.body };
+    let response = if answer.content_type == crate::inbox::answer::JSON {
+        json::escaped(&answer.body, &can_hold)
+    } else {
+        answer.body
+    };
     Ok(call.one_row(&[
         Value::of(i32::from(answer.status)),
         Value::of(answer.content_type),
@@ -56,7 +60,7 @@ pub fn verify(call: &Call) -> Result<Value> {
     let source = Source::read(&text(preset, "preset", Code::InvalidOption)?, &options, &DatabaseUnits)?;
     // A NULL among them is the previous secret of somebody who has none.
     let secrets = Node::new(&secrets, "secrets", Code::InvalidSecret).items(MAX_SECRETS_TO_VERIFY)?;
-    let signing: Vec<String> = secrets.iter().filter_map(|secret| secret.value.as_str()).map(String::from).collect();
+    let signing: Vec<String> = secrets.iter().filter_map(|secret| Some(secret.value.as_str()?.trim().into())).collect();
     let verify_tokens = options["verify_token"].as_str().map_or_else(|| signing.clone(), |token| vec![token.into()]);
     let verdict = source.verify(&source.reading(&request), &Secrets { signing, verify_tokens }, at);
     let [valid, reason] = [Value::of(verdict.is_ok()), Value::of(verdict.as_ref().err().map(|reason| reason.name()))];
@@ -87,7 +91,8 @@ fn describe(preset: &Preset) -> serde_json::Value {
         Proof::BasicAuth => ("HTTP Basic authentication".into(), Some(false)),
     };
     let [id_from, type_from, account_from, unconfirmed] =
-        [preset.id, preset.event_type, preset.account, preset.unconfirmed].map(|text| (!text.is_empty()).then_some(text));
+        [preset.id, preset.event_type, preset.account, preset.unconfirmed]
+            .map(|text| (!text.is_empty()).then_some(text));
     json!({
         "name": preset.name,
         "proof": proof,
@@ -108,7 +113,8 @@ pub fn presets(_: &Call) -> Result<Value> {
 
 pub fn payload_text(call: &Call) -> Result<Value> {
     let [raw_body, content_type, unwraps] = call.arguments();
-    let (raw_body, content_type) = (raw_body.bytes().unwrap_or_default(), content_type.get::<String>().unwrap_or_default());
+    let (raw_body, content_type) =
+        (raw_body.bytes().unwrap_or_default(), content_type.get::<String>().unwrap_or_default());
     let document = body::document(&raw_body, &content_type, unwraps.get() == Some(true));
     Ok(Value::of(document.map(|document| json::for_jsonb(&document, &can_hold))))
 }
