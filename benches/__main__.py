@@ -14,7 +14,7 @@ import psutil
 from tests.harness import Install
 from tests.harness.system import run
 
-from . import alternative, cost, growth, isolation, speed
+from . import alternative, cost, growth, isolation, speed, upkeep
 from .measure import Figure, Result
 from .rig import BODY_BYTES, SERVER_CONFIG, Rig
 
@@ -25,6 +25,7 @@ SCENARIOS: dict[str, Callable[[Rig], Result]] = {
         *(isolation.hanging, isolation.circuit),
         *(growth.large, growth.snapshot),
         *(cost.memory, cost.bodies, cost.send, cost.storage),
+        *(upkeep.scrape, upkeep.retention, upkeep.prune, upkeep.tracing),
     )
 }
 DEFAULT = ["drain", "latency", "sustained"]

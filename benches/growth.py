@@ -7,7 +7,8 @@ from tests.harness import Database
 from tests.harness.cluster import Config
 
 from .measure import Figure, Result, compared, peak_memory
-from .rig import Rig, check
+from .receivers import Arrivals
+from .rig import Group, Rig, check
 from .speed import one_endpoint_rate
 
 # With these, a table that is truncated and filled in one transaction, and a new index, write no WAL.
@@ -51,10 +52,8 @@ def _multiply_history(db: Database, rows_each: int) -> None:
     db.execute(f"VACUUM ANALYZE {HISTORY}")
 
 
-def large(rig: Rig) -> Result:
-    """Ten times the size: 2 million pending, 10 million in history, 100,000 endpoints."""
-    receiver, pending, endpoints, history_each = rig.nginx(), rig.scaled(2_000_000), rig.scaled(100_000), 100
-    small = one_endpoint_rate(rig, receiver)
+def fill_history(rig: Rig, receiver: Arrivals, endpoints: int, history_each: int) -> Group:
+    """For an empty database: tenants that each have an endpoint with so many rows of history."""
     sample = rig.group("sample", receiver)
     rig.send(sample, 1)
     rig.wait_delivered(sample, 1)
@@ -62,6 +61,14 @@ def large(rig: Rig) -> Result:
     group = rig.group("bulk", receiver, tenants=endpoints)
     with rig.restarted(LOADING_CONFIG):
         _multiply_history(rig.db, history_each)
+    return group
+
+
+def large(rig: Rig) -> Result:
+    """Ten times the size: 2 million pending, 10 million in history, 100,000 endpoints."""
+    receiver, pending, endpoints, history_each = rig.nginx(), rig.scaled(2_000_000), rig.scaled(100_000), 100
+    small = one_endpoint_rate(rig, receiver)
+    group = fill_history(rig, receiver, endpoints, history_each)
 
     memory: list[Figure] = []
     with peak_memory(rig.worker_pid, "delivering them", memory):

@@ -102,6 +102,10 @@ BEGIN
         ('old_snapshot', coalesce(oldest.age < interval '10 min', true),
          coalesce(format('the oldest transaction (%s) has been open for ', oldest.pid) || oldest.age, 'no transaction is open'),
          'End that transaction: it keeps vacuum from clearing the queue tables.'),
+        ('retention', NOT (runtime ->> 'cannot_prune')::boolean,
+         CASE WHEN (runtime ->> 'cannot_prune')::boolean THEN 'no background worker slot is free to apply retention with'
+              ELSE (SELECT string_agg(format('%s is %s', s.name, s.value), ', ') FROM hookline.settings s WHERE s.name LIKE '%retention') END,
+         'Raise max_worker_processes and restart, or call hookline.prune() regularly.'),
         ('chaos', NOT hookline_internal.is_chaotic(),
          CASE WHEN hookline_internal.is_chaotic() THEN 'failures or latency are being injected' ELSE 'no chaos is being injected' END,
          'Run SELECT hookline.configure(''chaos'', NULL).'),

@@ -53,6 +53,7 @@ fn port_state(port: Port) -> serde_json::Value {
 
 pub fn runtime(_: &Call) -> Result<Value> {
     let (launcher_seen, out_of_slots) = registry::launcher_state();
+    let workers = registry::workers();
     let problem =
         server_config::network().and_then(|network| network.check_files().map_err(|failure| failure.message)).err();
     let problem = problem.or(server_config::collector().err());
@@ -62,11 +63,12 @@ pub fn runtime(_: &Call) -> Result<Value> {
         "enabled": gucs::ENABLED.get(),
         "workers_wanted": gucs::WORKERS.get(),
         "out_of_slots": out_of_slots,
+        "cannot_prune": workers.iter().any(|worker| worker.status.cannot_prune),
         "launcher_seen": launcher_seen,
         "configuration_problem": problem.as_deref().map(encoding::storable),
         "listener": port_state(Port::Listener),
         "metrics_port": port_state(Port::Metrics),
-        "workers": registry::workers().iter().map(describe).collect::<Vec<_>>(),
+        "workers": workers.iter().map(describe).collect::<Vec<_>>(),
     })))
 }
 

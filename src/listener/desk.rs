@@ -55,6 +55,7 @@ pub fn overloaded() -> Answer {
 impl Desk {
     pub fn new(port: Port, max_body_bytes: usize) -> io::Result<Self> {
         Ok(Self {
+            port,
             jobs: Tray::new()?,
             places: Arc::new(Semaphore::new(MAX_WAITING)),
             max_body_bytes: max_body_bytes.into(),

@@ -47,13 +47,21 @@ impl Client {
         self.ticket.renew();
         let (head, body) = request.into_parts();
         let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
+        if self.desk.port == Port::Metrics {
+            return respond(self.metrics(&head).await);
+        }
         respond(match segments[..] {
-            ["metrics"] if self.desk.port == Port::Metrics && head.method == Method::GET => self.ask(Question::Metrics, None).await,
-            _ if self.desk.port == Port::Metrics => Answer::error(404, "not_found"),
             ["inbox", source] | ["inbox", source, ""] => self.inbox(source, &head, body).await,
             ["healthz"] if [Method::GET, Method::HEAD].contains(&head.method) => self.ask(Question::Health, None).await,
             _ => Answer::error(404, "not_found"),
         })
+    }
+
+    async fn metrics(&self, head: &Parts) -> Answer {
+        if head.uri.path() != "/metrics" || ![Method::GET, Method::HEAD].contains(&head.method) {
+            return Answer::error(404, "not_found");
+        }
+        self.ask(Question::Metrics, None).await
     }
 
     async fn ask(&self, question: Question, memory: Option<OwnedSemaphorePermit>) -> Answer {

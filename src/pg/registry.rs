@@ -87,6 +87,8 @@ pub struct Status {
     pub counts: Counts,
     /// The last request to finish all due work that it has met.
     pub drained: u64,
+    /// A retention is set, and no worker slot is free to apply it with.
+    pub cannot_prune: bool,
 }
 
 pub struct WorkerSlot {

@@ -189,6 +189,10 @@ impl Setting {
                 settings.chaos = None;
                 return Ok(NONE.into());
             }
+            // The database would read 30 as seconds, and delete what was to be kept for days.
+            Field::Retention(_) if text.parse::<f64>().is_ok() => {
+                return Err(word.expected("an interval with its unit, such as \"30 days\", or none"));
+            }
             Field::Retention(field) => *field(settings) = Some(word.duration(units, RETENTIONS)?),
             Field::Chaos => settings.chaos = Some(Chaos::read(&json, units)?),
             Field::Switch(field) => {

@@ -17,7 +17,7 @@ pub struct Janitor {
     retention: Retention,
     pruner: Option<(Child, Instant)>,
     start_at: Instant,
-    lacks_slot: bool,
+    pub lacks_slot: bool,
 }
 
 /// A long pass may have done nothing but step over old pending work, so a long rest follows it.
@@ -43,6 +43,7 @@ impl Janitor {
         if self.pruner.is_none() && std::mem::replace(&mut self.retention, retention) != retention {
             self.start_at = Instant::now();
         }
+        self.lacks_slot &= retention.shortest().is_some();
         if retention.shortest().is_none() || self.pruner.is_some() || Instant::now() < self.start_at {
             return;
         }

@@ -109,6 +109,7 @@ pub fn main() {
         share,
         seat,
         foreman,
+        janitor: Janitor::new(extension),
         status: Status::default(),
         drain_request: 0,
         tick_at: Time(0),
@@ -228,7 +229,7 @@ impl Worker {
         }
         let is_drained = self.status.drained < self.drain_request && engine.is_drained() && self.foreman.is_idle();
         let drained = if is_drained { self.drain_request } else { self.status.drained };
-        self.status = Status { state, heartbeat_at: now(), counts: engine.counts, drained };
+        self.status = Status { state, heartbeat_at: now(), counts: engine.counts, drained, cannot_prune: self.janitor.lacks_slot };
         engine.problem().into_iter().for_each(|problem| self.seat.publish_error(problem));
         self.seat.publish(
             self.status,

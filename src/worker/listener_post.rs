@@ -39,9 +39,7 @@ impl ListenerPost {
         registry::publish_listener(port, Some(&format!("the {port} is starting")));
         (self.listener, self.started_at) = (listening::start(port, database.oid), Some(Instant::now()));
         if self.listener.is_none() {
-            registry::publish_listener(port, Some(
-                "no background worker slot is free for the listener; raise max_worker_processes",
-            ));
+            registry::publish_listener(port, Some(&format!("no background worker slot is free for the {port}; raise max_worker_processes")));
         }
         false
     }

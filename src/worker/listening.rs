@@ -1,4 +1,6 @@
-//! The listener's process. Its main thread stores, in one transaction, all the requests that came during the last.
+//! The process of the listener, or of the metrics port.
+//!
+//! The listener's main thread stores, in one transaction, all the requests that came during the last.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -167,7 +169,7 @@ fn main() {
         .and_then(|()| Desk::new(my_port(), Settings::default().max_inbox_bytes).map_err(|error| error.to_string()));
     let desk = match desk {
         Ok(desk) => Arc::new(desk),
-        Err(problem) => return report::log(&format!("hookline listener cannot start: {problem}")),
+        Err(problem) => return report::log(&format!("hookline {} cannot start: {problem}", my_port())),
     };
     process::at_exit(|| registry::publish_listener(my_port(), Some(&format!("the {} is not running", my_port()))));
     let mut listener =

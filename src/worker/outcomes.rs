@@ -33,9 +33,9 @@ fn verdict(outcome: &Outcome, number: i32, endpoint: Option<&Endpoint>, settings
     delay.map_or(Verdict::Dead, |delay| Verdict::RetryAt(outcome.ended_at + delay.max(asked_for)))
 }
 
-/// A fault in our own configuration is not the endpoint's, so it disables nothing.
+/// A fault in our own configuration, or one that we injected, is not the endpoint's, so it disables nothing.
 fn reason_to_disable(outcome: &Outcome, circuit: Circuit, settings: &Settings) -> Option<String> {
-    outcome.failure.as_ref().filter(|failure| failure.kind != Kind::Config)?;
+    outcome.failure.as_ref().filter(|failure| !matches!(failure.kind, Kind::Config | Kind::Chaos))?;
     if settings.disable_on_gone && outcome.status == Some(GONE) {
         return Some("the endpoint answered 410 Gone".into());
     }
