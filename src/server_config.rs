@@ -22,10 +22,15 @@ static CA_FILE: TextGuc = TextGuc::new(c"hookline.ca_file", c"PEM certificates t
 static KEYS_FILE: TextGuc = TextGuc::new(c"hookline.encryption_keys_file", c"The keys that encrypt stored secrets.");
 static SECRETS_DIR: TextGuc = TextGuc::new(c"hookline.secrets_dir", c"The directory that file: secrets are read from.");
 static LISTEN: TextGuc = TextGuc::new(c"hookline.listen", c"The address and port on which to receive webhooks.");
-static METRICS_LISTEN: TextGuc = TextGuc::new(c"hookline.metrics_listen", c"The address and port on which to serve /metrics.");
-static OTLP_ENDPOINT: TextGuc = TextGuc::new(c"hookline.otlp_endpoint", c"The URL of the OTLP/HTTP collector that gets spans.");
-static LISTEN_DATABASE: TextGuc =
-    TextGuc::with_default(c"hookline.listen_database", c"postgres", c"The database that the listener and the metrics port serve.");
+static METRICS_LISTEN: TextGuc =
+    TextGuc::new(c"hookline.metrics_listen", c"The address and port on which to serve /metrics.");
+static OTLP_ENDPOINT: TextGuc =
+    TextGuc::new(c"hookline.otlp_endpoint", c"The URL of the OTLP/HTTP collector that gets spans.");
+static LISTEN_DATABASE: TextGuc = TextGuc::with_default(
+    c"hookline.listen_database",
+    c"postgres",
+    c"The database that the listener and the metrics port serve.",
+);
 static LISTEN_CERT: TextGuc = TextGuc::new(c"hookline.listen_tls_cert", c"The listener's certificate chain, as PEM.");
 static LISTEN_KEY: TextGuc = TextGuc::new(c"hookline.listen_tls_key", c"The listener's private key, as PEM.");
 static TRUSTED_PROXIES: TextGuc =

@@ -22,7 +22,8 @@ fn samples(worker: &Worker) -> Vec<serde_json::Value> {
     for (result, count) in RESULTS.iter().zip(meters.attempts) {
         add("attempts_total", "", &format!(r#",result="{result}""#), count.into());
     }
-    for (family, histogram) in [("attempt_duration_seconds", meters.duration), ("attempt_delay_seconds", meters.delay)] {
+    for (family, histogram) in [("attempt_duration_seconds", meters.duration), ("attempt_delay_seconds", meters.delay)]
+    {
         for (bound, count) in histogram.buckets() {
             add(family, "_bucket", &format!(r#",le="{bound}""#), count.into());
         }

@@ -70,7 +70,8 @@ pub fn prune(call: &Call) -> Result<Value> {
         }
         let mut deleted = counts.iter().filter(|(_, count)| *count > 0).peekable();
         if deleted.peek().is_some() {
-            let deleted: serde_json::Map<_, _> = deleted.map(|(kind, count)| (kind.to_string(), json!(count))).collect();
+            let deleted: serde_json::Map<_, _> =
+                deleted.map(|(kind, count)| (kind.to_string(), json!(count))).collect();
             let action = if scopes == [Scope::Audit] { "prune_audit_log" } else { "prune" };
             pruning::audit(action, &json!({"before": cutoff, "deleted": deleted}));
         }

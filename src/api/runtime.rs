@@ -45,7 +45,8 @@ fn port_state(port: Port) -> serde_json::Value {
         }
         Ok(Some((address, database))) => (
             true,
-            registry::listener_problem(port).map_or(Ok(format!("listening on {address} for the database {database}")), Err),
+            registry::listener_problem(port)
+                .map_or(Ok(format!("listening on {address} for the database {database}")), Err),
         ),
     };
     json!({"is_wanted": is_wanted, "ok": state.is_ok(), "detail": encoding::storable(&state.unwrap_or_else(|problem| problem))})

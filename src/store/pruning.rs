@@ -96,5 +96,8 @@ impl Pile {
 }
 
 pub fn audit(action: &str, details: &serde_json::Value) {
-    spi::execute("SELECT hookline_internal.audit($1, NULL, NULL, NULL, $2)", &[Value::of(action), Value::jsonb(details)]);
+    spi::execute(
+        "SELECT hookline_internal.audit($1, NULL, NULL, NULL, $2)",
+        &[Value::of(action), Value::jsonb(details)],
+    );
 }

@@ -153,7 +153,6 @@ impl Engine {
         let concurrency = (gucs::CONCURRENCY.get() as usize).min(sockets * 2 / 3).max(1);
         self.scheduler.set_concurrency(concurrency);
         let kept_sockets = (sockets * 7 / 8).min(concurrency + 1024);
-        self.tracer.configure();
         let config = server_config::network();
         self.invalid_guc = config.as_ref().err().cloned();
         self.invalid_guc

@@ -142,8 +142,10 @@ fn main() {
     let (mut launcher, mut posts) = (Launcher::default(), Port::ALL.map(ListenerPost::new));
     while !process::is_asked_to_stop() {
         process::reload_if_asked();
-        let is_short = transaction::run(catalog::servable_databases)
-            .is_ok_and(|databases| posts.iter_mut().fold(false, |is_short, post| post.staff(&databases) | is_short) | launcher.staff(&databases));
+        let is_short = transaction::run(catalog::servable_databases).is_ok_and(|databases| {
+            posts.iter_mut().fold(false, |is_short, post| post.staff(&databases) | is_short)
+                | launcher.staff(&databases)
+        });
         std::thread::sleep(LEAST_WAIT);
         process::wait(None, if is_short { BUSY_WAIT } else { IDLE_WAIT });
     }

@@ -157,9 +157,11 @@ impl Worker {
     }
 
     fn serve(&mut self, engine: &mut Engine) {
+        engine.tracer.configure();
         while engine.mode != Mode::Dropped {
             if process::reload_if_asked() {
                 engine.configure_network();
+                engine.tracer.configure();
             }
             if let Some(grace) = self.grace_to_stop() {
                 self.stop_by = Some(self.stop_by.unwrap_or(Time(i64::MAX)).min(now() + grace));
@@ -174,7 +176,8 @@ impl Worker {
             if self.foreman.step(self.share.index == 0 && engine.mode == Mode::Delivering && !engine.is_stopping) {
                 engine.hear(Mail { sweep: true, ..Mail::default() });
             }
-            let may_prune = self.share.index == 0 && matches!(engine.mode, Mode::Delivering | Mode::Paused) && !engine.is_stopping;
+            let may_prune =
+                self.share.index == 0 && matches!(engine.mode, Mode::Delivering | Mode::Paused) && !engine.is_stopping;
             self.janitor.step(if may_prune { engine.settings.retention } else { Retention::default() });
             engine.counts.meters.spans_dropped = engine.tracer.review();
             let is_quiet = engine.scheduler.in_flight() == 0 && !self.foreman.is_handling();
@@ -183,7 +186,9 @@ impl Worker {
                 break;
             }
             if matches!(self.duty, Duty::OneRun(_))
-                && (engine.is_drained() && self.janitor.is_idle() && (self.foreman.is_idle() || self.foreman.lacks_slot)
+                && (engine.is_drained()
+                    && self.janitor.is_idle()
+                    && (self.foreman.is_idle() || self.foreman.lacks_slot)
                     || engine.problem().is_some() && is_quiet)
             {
                 engine.flush();
@@ -229,7 +234,13 @@ impl Worker {
         }
         let is_drained = self.status.drained < self.drain_request && engine.is_drained() && self.foreman.is_idle();
         let drained = if is_drained { self.drain_request } else { self.status.drained };
-        self.status = Status { state, heartbeat_at: now(), counts: engine.counts, drained, cannot_prune: self.janitor.lacks_slot };
+        self.status = Status {
+            state,
+            heartbeat_at: now(),
+            counts: engine.counts,
+            drained,
+            cannot_prune: self.janitor.lacks_slot,
+        };
         engine.problem().into_iter().for_each(|problem| self.seat.publish_error(problem));
         self.seat.publish(
             self.status,

@@ -28,9 +28,10 @@ impl ListenerPost {
         self.listener.take_if(|listener| listener.has_ended());
         let (None, Ok(Some((_, name)))) = (&self.listener, server_config::listener_place(port)) else { return false };
         let Some(database) = databases.iter().find(|database| database.name == name) else {
-            registry::publish_listener(port, Some(&format!(
-                "hookline.listen_database is {name}, and there is no such database"
-            )));
+            registry::publish_listener(
+                port,
+                Some(&format!("hookline.listen_database is {name}, and there is no such database")),
+            );
             return false;
         };
         if self.started_at.is_some_and(|at| at.elapsed() < RESTART_DELAY) || locks::is_database_wanted(database.oid) {
@@ -39,7 +40,10 @@ impl ListenerPost {
         registry::publish_listener(port, Some(&format!("the {port} is starting")));
         (self.listener, self.started_at) = (listening::start(port, database.oid), Some(Instant::now()));
         if self.listener.is_none() {
-            registry::publish_listener(port, Some(&format!("no background worker slot is free for the {port}; raise max_worker_processes")));
+            registry::publish_listener(
+                port,
+                Some(&format!("no background worker slot is free for the {port}; raise max_worker_processes")),
+            );
         }
         false
     }

@@ -143,7 +143,8 @@ impl Listener {
             self.receive(inbox, None);
         }
         if !scrapes.is_empty() {
-            let answer = transact(|_| control::metrics()).map_or_else(|problem| self.complain(&problem), Answer::metrics);
+            let answer =
+                transact(|_| control::metrics()).map_or_else(|problem| self.complain(&problem), Answer::metrics);
             scrapes.into_iter().for_each(|job| job.answer(answer.clone()));
         }
         if !health.is_empty() {

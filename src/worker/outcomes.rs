@@ -52,7 +52,12 @@ impl Engine {
         }
     }
 
-    fn land(&mut self, Flight { job, ticket, target, epoch, batch_id, traceparents, .. }: Flight, outcome: Outcome, now: Time) {
+    fn land(
+        &mut self,
+        Flight { job, ticket, target, epoch, batch_id, traceparents, .. }: Flight,
+        outcome: Outcome,
+        now: Time,
+    ) {
         let kind = outcome.failure.as_ref().map(|failure| failure.kind);
         let reply = match kind {
             _ if self.tenants.endpoints.get(job.lane).is_none_or(|endpoint| endpoint.key.epoch != epoch) => Reply::Void,

@@ -26,12 +26,8 @@ pub struct Tracer {
 impl Tracer {
     /// A fault here stops tracing, and never delivery.
     pub fn configure(&mut self) {
-        let started = server_config::collector().and_then(|collector| {
-            let kept = self.exporter.take().filter(|exporter| Some(&exporter.collector) == collector.as_ref());
-            let (None, Some(collector)) = (&kept, collector) else { return Ok(kept) };
-            let exporter = process::with_signals_blocked(|| Exporter::start(collector, self.losses.clone()));
-            exporter.map(Some).map_err(|error| format!("cannot start a thread: {error}"))
-        });
+        let start = |collector| process::with_signals_blocked(|| Exporter::start(&collector, self.losses.clone()));
+        let started = server_config::collector().and_then(|collector| collector.map(start).transpose());
         self.exporter = started.unwrap_or_else(|problem| {
             report::warn(&format!("Hookline exports no spans: {problem}"), "Correct it and reload.");
             None
@@ -43,7 +39,8 @@ impl Tracer {
         if self.exporter.is_none() {
             return Vec::new();
         }
-        let mut parents: Vec<_> = members.iter().filter_map(|member| member.message.as_ref()?.traceparent.clone()).collect();
+        let mut parents: Vec<_> =
+            members.iter().filter_map(|member| member.message.as_ref()?.traceparent.clone()).collect();
         parents.dedup();
         parents.truncate(MAX_PARENTS);
         parents
@@ -52,7 +49,7 @@ impl Tracer {
     pub fn record(&self, members: &[Member], traceparents: Vec<Arc<str>>, ending: &Ending) {
         let (Some(exporter), Some(attempt)) = (&self.exporter, &ending.attempt) else { return };
         let (first, outcome) = (&members[0].delivery, &attempt.outcome);
-        exporter.export(Traced {
+        exporter.export(|| Traced {
             traceparents,
             tenant: first.tenant.clone(),
             endpoint_id: first.endpoint_id.clone(),
@@ -72,7 +69,9 @@ impl Tracer {
         if self.exporter.is_some() && self.complained_at.is_none_or(|at| at.elapsed() > MINUTE) {
             let problem = self.losses.problem.lock().unwrap().take();
             if let Some(problem) = problem {
-                report::log(&format!("hookline drops spans, as the collector at hookline.otlp_endpoint fails: {problem}"));
+                report::log(&format!(
+                    "hookline drops spans, as the collector at hookline.otlp_endpoint fails: {problem}"
+                ));
                 self.complained_at = Some(Instant::now());
             }
         }

@@ -1,15 +1,13 @@
 //! An attempt as an OpenTelemetry span.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue};
-use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::tonic::trace::v1::span::{Link, SpanKind};
-use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
-use prost::Message;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{Link, Span, SpanKind, Status, TraceContextExt, Tracer};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 
 use crate::policy::time::Time;
 
@@ -31,62 +29,40 @@ pub struct Traced {
     pub error_kind: Option<&'static str>,
 }
 
-fn attribute(key: &str, value: Value) -> KeyValue {
-    KeyValue { key: key.into(), value: Some(AnyValue { value: Some(value) }), ..KeyValue::default() }
+/// None for one that W3C Trace Context says to ignore, such as one with an id of all zeroes.
+fn context(traceparent: &str) -> Option<Context> {
+    let headers = HashMap::from([("traceparent".to_string(), traceparent.to_string())]);
+    Some(TraceContextPropagator::new().extract(&headers)).filter(Context::has_active_span)
 }
 
-fn text(key: &str, value: &str) -> KeyValue {
-    attribute(key, Value::StringValue(value.into()))
-}
-
-/// None if an id is all zeroes, which W3C Trace Context says is no context.
-fn context(traceparent: &str) -> Option<Link> {
-    let id = |place| hex::decode(traceparent.split('-').nth(place)?).ok().filter(|id| id.iter().any(|byte| *byte != 0));
-    Some(Link { trace_id: id(1)?, span_id: id(2)?, ..Link::default() })
+fn system_time(time: Time) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_micros(time.0 as u64)
 }
 
 impl Traced {
-    fn span(&self) -> Span {
+    pub fn record(self, tracer: &impl Tracer) {
         let mut contexts = self.traceparents.iter().filter_map(|traceparent| context(traceparent));
-        let root = || Link { trace_id: rand::random::<[u8; 16]>().into(), ..Link::default() };
-        let parent = contexts.next().unwrap_or_else(root);
-        let mut attributes = vec![
-            text("hookline.endpoint_id", &self.endpoint_id),
-            text("hookline.tenant_id", &self.tenant),
-            text("hookline.event_type", &self.event_type),
-            text("hookline.webhook_id", &self.webhook_id),
-            attribute("hookline.attempt", Value::IntValue(self.number.into())),
-            attribute("hookline.batch_size", Value::IntValue(self.batch_size as i64)),
-            attribute("hookline.ok", Value::BoolValue(self.error_kind.is_none())),
+        let parent = contexts.next().unwrap_or_default();
+        let links = contexts.map(|context| Link::with_context(context.span().span_context().clone()));
+        let attributes = [
+            KeyValue::new("hookline.endpoint_id", self.endpoint_id),
+            KeyValue::new("hookline.tenant_id", self.tenant),
+            KeyValue::new("hookline.event_type", self.event_type),
+            KeyValue::new("hookline.webhook_id", self.webhook_id),
+            KeyValue::new("hookline.attempt", i64::from(self.number)),
+            KeyValue::new("hookline.batch_size", self.batch_size as i64),
+            KeyValue::new("hookline.ok", self.error_kind.is_none()),
         ];
-        attributes.extend(self.status.map(|code| attribute("http.response.status_code", Value::IntValue(code.into()))));
-        attributes.extend(self.error_kind.map(|kind| text("error.type", kind)));
-        Span {
-            trace_id: parent.trace_id,
-            parent_span_id: parent.span_id,
-            span_id: rand::random::<[u8; 8]>().into(),
-            name: "hookline.deliver".into(),
-            kind: SpanKind::Client.into(),
-            start_time_unix_nano: self.started_at.0 as u64 * 1000,
-            end_time_unix_nano: self.ended_at.0 as u64 * 1000,
-            attributes,
-            links: contexts.collect(),
-            status: self.error_kind.map(|kind| Status { code: StatusCode::Error.into(), message: kind.into() }),
-            ..Span::default()
-        }
+        let status = self.status.map(|code| KeyValue::new("http.response.status_code", i64::from(code)));
+        let error = self.error_kind.map(|kind| KeyValue::new("error.type", kind));
+        let mut span = tracer
+            .span_builder("hookline.deliver")
+            .with_kind(SpanKind::Client)
+            .with_start_time(system_time(self.started_at))
+            .with_attributes(attributes.into_iter().chain(status).chain(error))
+            .with_links(links.collect())
+            .start_with_context(tracer, &parent);
+        span.set_status(self.error_kind.map_or(Status::Unset, Status::error));
+        span.end_with_timestamp(system_time(self.ended_at));
     }
-}
-
-/// The body of an OTLP/HTTP request.
-pub fn encode(attempts: &[Traced]) -> Vec<u8> {
-    let version = env!("CARGO_PKG_VERSION");
-    let scope = InstrumentationScope { name: "hookline".into(), version: version.into(), ..Default::default() };
-    let attributes = vec![text("service.name", "hookline"), text("service.version", version)];
-    let spans = attempts.iter().map(Traced::span).collect();
-    let resource_spans = vec![ResourceSpans {
-        resource: Some(Resource { attributes, ..Resource::default() }),
-        scope_spans: vec![ScopeSpans { scope: Some(scope), spans, ..ScopeSpans::default() }],
-        ..ResourceSpans::default()
-    }];
-    ExportTraceServiceRequest { resource_spans }.encode_to_vec()
 }
