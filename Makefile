@@ -9,7 +9,7 @@ SMOKE_TESTS := tests/test_delivery.py tests/test_transactions.py
 export HOOKLINE_LIBRARY := $(abspath $(DEBUG_LIBRARY))
 
 .NOTPARALLEL:
-.PHONY: help demo install test unit regress accept integration smoke soak bench lint format build release python clean
+.PHONY: help demo install test unit regress accept reference integration smoke soak bench lint format build release python clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -30,6 +30,9 @@ regress: build python ## Run the SQL examples in pg_regress/
 
 accept: build python ## Take their present output as the expected output
 	$(TOOLS)/python -m scripts.regress --accept
+
+reference: build python ## Write docs/reference from the extension's comments
+	$(TOOLS)/python -m scripts.reference
 
 integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
 	@scripts/setup.sh proxy node

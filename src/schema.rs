@@ -3,7 +3,8 @@
 use pgrx::extension_sql_file;
 
 extension_sql_file!("../sql/schema/00_schemas_and_roles.sql", name = "schemas_and_roles");
-extension_sql_file!("../sql/schema/10_tables.sql", name = "tables", requires = ["schemas_and_roles"]);
+extension_sql_file!("../sql/schema/01_error_codes.sql", name = "error_codes", requires = ["schemas_and_roles"]);
+extension_sql_file!("../sql/schema/10_tables.sql", name = "tables", requires = ["error_codes"]);
 extension_sql_file!("../sql/schema/11_payload_tables.sql", name = "payload_tables", requires = ["tables"]);
 extension_sql_file!("../sql/schema/12_inbox_tables.sql", name = "inbox_tables", requires = ["payload_tables"]);
 extension_sql_file!("../sql/schema/19_storage.sql", name = "storage", requires = ["inbox_tables"]);

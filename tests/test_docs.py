@@ -9,6 +9,7 @@ A page's ```sql blocks go to one psql session, in order, as a superuser in a fre
 - `<!-- not run: REASON -->` right before a block leaves it out.
 """
 
+import itertools
 import re
 from urllib.parse import unquote, urlsplit
 
@@ -85,9 +86,7 @@ def links_of(page):
 
 def anchors_of(page):
     tokens = tokens_of(page)
-    headings = [
-        text.content for opening, text in zip(tokens, tokens[1:], strict=False) if opening.type == "heading_open"
-    ]
+    headings = [text.content for opening, text in itertools.pairwise(tokens) if opening.type == "heading_open"]
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
