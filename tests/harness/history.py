@@ -18,11 +18,12 @@ _WRITE = """
     ), messages AS (
         INSERT INTO hookline_internal.messages (seq, created_at, body_bytes, enveloped, id, tenant_id, event_type, body)
         SELECT 0, at - duration, octet_length(body), true, 'msg' || id, tenant_id, event_type, body
-        FROM (SELECT *, json_build_object('type', event_type, 'timestamp', at, 'data', {data})::text AS body FROM past) p
+        FROM (SELECT *, json_build_object('type', event_type, 'timestamp', at, 'data', {data})::text AS body
+              FROM past) p
         WHERE %(with_messages)s
     )
-    INSERT INTO hookline_internal.history (id, delivery_id, message_id, tenant_id, endpoint_id, event_type, url, created_at,
-        started_at, ended_at, number, attempts, status, status_code, error_kind, error, response_body)
+    INSERT INTO hookline_internal.history (id, delivery_id, message_id, tenant_id, endpoint_id, event_type, url,
+        created_at, started_at, ended_at, number, attempts, status, status_code, error_kind, error, response_body)
     SELECT 'att' || id, 'dlv' || id, 'msg' || id, tenant_id, endpoint_id, event_type, url, at - duration,
            at - duration, at, 1, 1, status, CASE status WHEN 'dead' THEN 503 ELSE 200 END,
            CASE status WHEN 'dead' THEN 'status' END, CASE status WHEN 'dead' THEN 'HTTP 503 Service Unavailable' END,
