@@ -4,6 +4,7 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from .database import Database
+from .listener import SECRET, signed_headers
 from .receiver import Receiver
 from .waiting import holds_for
 
@@ -48,6 +49,44 @@ def assert_says_it_is_a_copy(db: Database) -> None:
     assert "resume()" in warning
 
 
+class InboxBacklog:
+    """Incoming events that are processed, dead, claimed and, after `add_unhandled`, waiting for their handler."""
+
+    def __init__(self, db: Database) -> None:
+        db.execute("""
+            CREATE TABLE handled (id text);
+            GRANT SELECT ON handled TO PUBLIC;
+            CREATE FUNCTION handle(e hookline.inbox_event) RETURNS void LANGUAGE sql
+            AS $$ INSERT INTO handled VALUES (e.id) $$""")
+        db.call("create_source", "hub", "github", [SECRET])
+        db.call("set_source_secrets", "hub", "7", ["another secret"])
+        db.call("create_handler", "hub", "handle")
+        db.call("create_source", "app", "github", [SECRET], {"pull": True, "retry_policy": {"kind": "schedule", "delays": []}})
+        self._processed = self._receive(db, delivery="first").event_id
+        self._receive(db, secret="wrong")
+        self._receive(db, "app")
+        dead = db.call("claim_inbox", "app")
+        db.call("fail_inbox", dead.id, dead.token, "no such order")
+        self._receive(db, "app")
+        self._claimed = db.call("claim_inbox", "app", lease="1h")
+        db.wait("SELECT status = 'processed' FROM hookline.inbox_events WHERE id = %s", [self._processed])
+
+    @staticmethod
+    def _receive(db: Database, source: str = "hub", body: bytes = b"\0\xff\\.\n", **signing: str) -> Any:
+        return db.call("receive", source, signed_headers(body, **signing), body)
+
+    def add_unhandled(self, db: Database) -> None:
+        self._unhandled = self._receive(db).event_id
+
+    def assert_goes_on(self, db: Database) -> None:
+        assert self._receive(db, delivery="first")[-2:] == (self._processed, True)
+        assert self._receive(db, body=b'{"installation": {"id": 7}}', secret="another secret").status == 200
+        assert db.call("complete_inbox", self._claimed.id, self._claimed.token) is True
+        db.wait("SELECT bool_and(status = 'processed' AND attempt = 1) FROM hookline.inbox_events WHERE source = 'hub'")
+        assert db.value("SELECT count(*) FROM handled WHERE id = %s", [self._unhandled]) == 1
+        assert db.column("SELECT last_error FROM hookline.inbox_events WHERE status = 'dead'") == ["no such order"]
+
+
 class Backlog:
     """Finished and unfinished work of every kind. Leaves the cluster with hookline.enabled off, so that it is still."""
 
@@ -64,10 +103,12 @@ class Backlog:
         db.wait_attempts(1, self._ordered[0])
         db.send(deliver_at=datetime.now(timezone.utc) + timedelta(days=1))
         self._define_payloads(db)
+        self._inbox = InboxBacklog(db)
         db.wait("SELECT NOT EXISTS (SELECT FROM hookline_internal.outbox)")
 
         db.cluster.reload({"hookline.enabled": False})
-        db.wait("SELECT NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'hookline worker')")
+        db.wait("SELECT NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type ~ 'hookline (worker|handler)')")
+        self._inbox.add_unhandled(db)
         db.call("retry_delivery", db.deliveries(self._ordered[0])[0].id)
         db.call("cancel_delivery", db.deliveries(self._ordered.pop(1))[0].id)
         self._unsent = db.send_many(5)
@@ -98,4 +139,5 @@ class Backlog:
         assert all(request.verifies(self._secret) for request in self._receiver.requests("/acme"))
         assert [attempt.number for attempt in db.attempts(self._ordered[0])] == [1, 2]
         assert db.row("SELECT scheduled, dead FROM hookline.queue") == (1, 1)
+        self._inbox.assert_goes_on(db)
         assert [name for name, check in db.health().items() if not check.ok] == []
