@@ -27,7 +27,7 @@ pub struct Receipt {
 enum Verdict<'a> {
     Answer(Answer),
     Reject(Reason),
-    Store(Box<NewEvent<'a>>, Option<Forwarded>),
+    Store { event: Box<NewEvent<'a>>, forwarded: Option<Forwarded>, replies_empty: bool },
 }
 
 /// A source, ready for its requests.
@@ -90,7 +90,7 @@ impl<'a> Door<'a> {
             headers: json::for_jsonb(&source.stored_headers(request, &secrets.signing), &can_hold),
             body: &request.body,
         };
-        Ok(Verdict::Store(event.into(), forwarded))
+        Ok(Verdict::Store { event: event.into(), forwarded, replies_empty: source.replies_empty })
     }
 }
 
@@ -142,17 +142,18 @@ fn receive_all(requests: &[(&str, &Request)], settings: &Settings) -> Vec<Result
     }
     log_rejections(requests, &verdicts);
     let events = verdicts.iter().filter_map(|verdict| match verdict {
-        Ok(Verdict::Store(event, _)) => Some(&**event),
+        Ok(Verdict::Store { event, .. }) => Some(&**event),
         _ => None,
     });
     let mut stored = inbox::store(&events.collect::<Vec<_>>(), now).into_iter();
     let mut conclude = |verdict| match verdict {
         Verdict::Answer(answer) => Receipt { answer, event: None },
         Verdict::Reject(_) => Receipt { answer: Answer::error(401, "invalid_signature"), event: None },
-        Verdict::Store(event, forwarded) => {
+        Verdict::Store { event, forwarded, replies_empty } => {
             let (id, is_duplicate) = stored.next().expect("there is an id for each event");
             forwarded.iter().filter(|_| !is_duplicate).for_each(|forwarded| forward(&id, &event, forwarded));
-            Receipt { answer: Answer::stored(&id, is_duplicate), event: Some((id, is_duplicate)) }
+            let answer = if replies_empty { Answer::no_content() } else { Answer::stored(&id, is_duplicate) };
+            Receipt { answer, event: Some((id, is_duplicate)) }
         }
     };
     verdicts.into_iter().map(|verdict| verdict.map(&mut conclude)).collect()

@@ -48,7 +48,8 @@ CREATE FUNCTION hookline_internal.audit(action text, tenant_id text, object_id t
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO hookline_internal.audit_log (id, role, actor, action, tenant_id, object_id, old_values, new_values)
-    VALUES (hookline_internal.new_id('aud'), coalesce(nullif(current_setting('role'), 'none'), session_user::text),
+    VALUES (hookline_internal.new_id('aud'),
+            coalesce(hookline_internal.writer_role(), nullif(current_setting('role'), 'none'), session_user::text),
             nullif(left(current_setting('hookline.actor', true), 255), ''),
             action, tenant_id, object_id, old_values, new_values);
 END

@@ -143,7 +143,7 @@ COMMENT ON COLUMN hookline.operational_events.data IS 'The details, as sent to t
 COMMENT ON VIEW hookline.audit_log IS 'Who changed or replayed something, or read a secret.';
 COMMENT ON COLUMN hookline.audit_log.id IS 'The entry id.';
 COMMENT ON COLUMN hookline.audit_log.created_at IS 'When it was done.';
-COMMENT ON COLUMN hookline.audit_log.role IS 'The role of the session.';
+COMMENT ON COLUMN hookline.audit_log.role IS 'The role of the session, or a handler''s run_as role.';
 COMMENT ON COLUMN hookline.audit_log.actor IS 'The value of hookline.actor at the time.';
 COMMENT ON COLUMN hookline.audit_log.action IS 'The function that was called, or auto_disable.';
 COMMENT ON COLUMN hookline.audit_log.tenant_id IS 'The tenant concerned.';

@@ -3,7 +3,7 @@
 use super::arguments::{required, text};
 use crate::pg::call::Call;
 use crate::pg::value::Value;
-use crate::pg::{commit, encoding};
+use crate::pg::{commit, encoding, sandbox};
 use crate::policy::endpoint::{Presence, Subscription};
 use crate::policy::error::{Code, Result};
 use crate::policy::filter::Document;
@@ -41,6 +41,10 @@ pub fn absence(call: &Call) -> Result<Value> {
 pub fn readable(call: &Call) -> Result<Value> {
     let [bytes] = call.arguments();
     Ok(Value::of(bytes.get::<String>().as_deref().map(encoding::storable)))
+}
+
+pub fn writer_role(_: &Call) -> Result<Value> {
+    Ok(Value::of(sandbox::writer_role()))
 }
 
 pub fn is_copy(_: &Call) -> Result<Value> {

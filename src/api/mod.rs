@@ -61,6 +61,7 @@ crate::pg::call::sql_functions! {
     "hookline_mismatch" => internal::mismatch,
     "hookline_absence" => internal::absence,
     "hookline_readable" => internal::readable,
+    "hookline_writer_role" => internal::writer_role,
     "hookline_is_copy" => internal::is_copy,
     "hookline_claim_home" => internal::claim_home,
 }

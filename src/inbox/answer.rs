@@ -21,6 +21,11 @@ impl Answer {
         Self { status: 200, content_type: TEXT, body }
     }
 
+    /// Discord insists on a content type even here.
+    pub fn no_content() -> Self {
+        Self { status: 204, content_type: JSON, body: String::new() }
+    }
+
     pub fn error(status: u16, code: &str) -> Self {
         Self::json(status, &json!({"error": code}))
     }

@@ -17,7 +17,7 @@ pub struct Headers(pub BTreeMap<String, String>);
 impl Headers {
     pub fn add(&mut self, name: &str, value: &str) {
         let (joined, value) = (self.0.entry(name.trim().to_ascii_lowercase()).or_default(), value.trim());
-        if joined != value {
+        if joined != value && !value.is_empty() {
             joined.extend([if joined.is_empty() { "" } else { ", " }, value]);
         }
     }

@@ -27,6 +27,7 @@ const COMMON_OPTIONS: &[&str] = &[
     "verify_token",
     "forward_to_tenant",
     "pull",
+    "empty_reply",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +52,8 @@ pub struct Source<'a> {
     pub tenant: Tenant<'a>,
     pub subject_path: Option<&'a str>,
     pub forward: Forward<'a>,
+    /// The provider wants no JSON in the answer to an event.
+    pub replies_empty: bool,
 }
 
 pub fn is_name(name: &str) -> bool {
@@ -235,6 +238,7 @@ impl<'a> Source<'a> {
             tenant,
             subject_path: node.optional("subject_path", read_path)?,
             forward: node.optional("forward_to_tenant", read_forward)?.unwrap_or(Forward::No),
+            replies_empty: node.optional("empty_reply", Node::boolean)?.unwrap_or(false),
         })
     }
 }

@@ -3,7 +3,7 @@
 //! Such code can swallow a cancel, drop locks and change session state. So the only time limit is the end of
 //! the process, and a delivery worker must never call this.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::ffi::{CString, c_int};
 use std::time::Duration;
 
@@ -70,9 +70,20 @@ pub fn become_reader(function: &UserFunction) {
     set_local(c"transaction_read_only", c"on");
 }
 
+thread_local! {
+    static LAST_WRITER: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
 /// Only inside `keeping_own_role`. A restricted operation would be safer, but cannot defer a foreign key.
 pub fn become_writer(function: &UserFunction) {
     take_role(function, 0);
+    set_local(c"hookline.actor", &server_text(&function.name));
+    LAST_WRITER.set(Some(function.run_as.clone()));
+}
+
+/// The role of the user's function that this process runs or last ran. The session's own is a superuser.
+pub fn writer_role() -> Option<String> {
+    LAST_WRITER.with_borrow(Clone::clone)
 }
 
 /// Afterwards the process has the role that it had before.
