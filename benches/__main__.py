@@ -14,7 +14,7 @@ import psutil
 from tests.harness import Install
 from tests.harness.system import run
 
-from . import alternative, cost, growth, isolation, speed
+from . import alternative, cost, growth, isolation, receiving, speed
 from .measure import Figure, Result
 from .rig import BODY_BYTES, SERVER_CONFIG, Rig
 
@@ -23,6 +23,7 @@ SCENARIOS: dict[str, Callable[[Rig], Result]] = {
     for scenario in (
         *(speed.drain, speed.latency, speed.sustained, speed.tenants, speed.fanout, speed.tls, speed.slow),
         *(isolation.hanging, isolation.circuit),
+        receiving.inbox,
         *(growth.large, growth.snapshot),
         *(cost.memory, cost.bodies, cost.send, cost.storage),
     )
