@@ -39,7 +39,8 @@ def _stripe_request(number: int) -> bytes:
 
 def _post(listener: Listener, numbers: range) -> Posted:
     """One request at a time on each connection. They are signed beforehand, to leave the cores to the server."""
-    unsent, waits = [_stripe_request(number) for number in reversed(numbers)], []
+    unsent = [_stripe_request(number) for number in reversed(numbers)]
+    waits: list[float] = []
     with contextlib.ExitStack() as stack:
         selector = stack.enter_context(selectors.DefaultSelector())
         sockets = [stack.enter_context(listener.connect()) for _ in range(CONNECTIONS)]

@@ -7,6 +7,7 @@ import pytest
 from psycopg import errors
 
 from tests.harness import ROOT, wait_for
+from tests.harness.listener import SECRET, signed_headers
 from tests.harness.watching import complaints, has_exited
 
 
@@ -45,6 +46,28 @@ def use_payload_features(session, receiver):
     session.execute("DROP TABLE public.notes")
 
 
+def use_inbox(session, db):
+    session.execute("""CREATE FUNCTION public.handle(hookline.inbox_event) RETURNS pg_catalog.void
+                       LANGUAGE plpgsql AS 'BEGIN END' """)
+    session.call("create_source", "hub", "github", [SECRET], {"forward_to_tenant": "forwarded"})
+    session.call("create_source", "app", "github", [SECRET], {"pull": True})
+    session.call("set_source_secrets", "hub", "7", ["another secret"])
+    session.call("create_handler", "hub", "public.handle")
+    handled = session.call("receive", "hub", signed_headers(b"{}"), b"{}").event_id
+    db.wait("SELECT status = 'processed' FROM hookline.inbox_events WHERE id = %s", [handled])
+    assert session.call("receive", "hub", signed_headers(b"{}"), b"[]").status == 401
+    session.call("receive", "app", signed_headers(b"{}"), b"{}")
+    claimed = session.row("SELECT id, token FROM hookline.claim_inbox('app')")
+    assert session.call("fail_inbox", claimed.id, claimed.token, "no such order") is True
+    session.call("replay_inbox", claimed.id)
+    session.call("replay_inbox_since", "hub", "2000-01-01")
+    session.call("explain_message", handled)
+    session.call("erase_message", handled)
+    session.call("update_source", "hub", {"tolerance": "1 min"})
+    session.call("drop_handler", "hub", "public.handle")
+    session.call("drop_source", "app")
+
+
 def use_everything(session, db, receiver):
     """Calls the API in `session`, and takes the worker through a success, a retry, a death and a disable.
 
@@ -76,6 +99,7 @@ def use_everything(session, db, receiver):
     session.call("resume")
     db.wait_status(session.call("send_test", endpoint.id))
     use_payload_features(session, receiver)
+    use_inbox(session, db)
     session.call("explain_message", first)
     for view in db.column("SELECT viewname FROM pg_views WHERE schemaname = 'hookline'"):
         session.execute(f"SELECT * FROM hookline.{view}")

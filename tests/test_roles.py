@@ -7,7 +7,7 @@ URL = "https://hooks.test/"
 ROLES = ["hookline_admin", "hookline_inbox", "hookline_portal", "hookline_reader", "hookline_sender"]
 
 FUNCTIONS = "SELECT DISTINCT proname FROM pg_proc WHERE pronamespace = 'hookline'::regnamespace"
-VIEWS = "SELECT relname FROM pg_class WHERE relnamespace = 'hookline'::regnamespace"
+VIEWS = "SELECT relname FROM pg_class WHERE relnamespace = 'hookline'::regnamespace AND relkind = 'v'"
 
 
 def callable_by(db, role):
@@ -32,7 +32,7 @@ def test_roles_exist_and_cannot_log_in(db):
 
 def test_role_without_grants_can_do_nothing(db):
     stranger = db.as_new_role()
-    # Even past the schemas' own barrier, nothing is open to PUBLIC.
+    # Even past the schemas' own barrier, only the trigger function is open to PUBLIC: a new partition needs it.
     granted = """
         SELECT proname FROM pg_proc WHERE pronamespace::regnamespace::text ~ '^hookline'
           AND has_function_privilege('public', oid, 'EXECUTE')
@@ -40,7 +40,7 @@ def test_role_without_grants_can_do_nothing(db):
         SELECT relname FROM pg_class WHERE relnamespace::regnamespace::text ~ '^hookline'
           AND has_table_privilege('public', oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER')"""
 
-    assert db.rows(granted) == []
+    assert db.column(granted) == ["send_row"]
     assert_denied(
         stranger,
         "SELECT hookline.send('acme', 'a', 1)",

@@ -61,7 +61,13 @@ class InboxBacklog:
         db.call("create_source", "hub", "github", [SECRET])
         db.call("set_source_secrets", "hub", "7", ["another secret"])
         db.call("create_handler", "hub", "handle")
-        db.call("create_source", "app", "github", [SECRET], {"pull": True, "retry_policy": {"kind": "schedule", "delays": []}})
+        db.call(
+            "create_source",
+            "app",
+            "github",
+            [SECRET],
+            {"pull": True, "retry_policy": {"kind": "schedule", "delays": []}},
+        )
         self._processed = self._receive(db, delivery="first").event_id
         self._receive(db, secret="wrong")
         self._receive(db, "app")

@@ -54,7 +54,8 @@ def test_a_deferred_trigger_has_the_rights_of_the_handler_that_queued_it(shared,
             IF NEW.n < 2 THEN INSERT INTO orders VALUES (NEW.n + 1); END IF;
             RETURN NULL;
         END $$;
-        CREATE CONSTRAINT TRIGGER later AFTER INSERT ON orders INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION later()""")
+        CREATE CONSTRAINT TRIGGER later AFTER INSERT ON orders INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION later()""")
     add_handler(app, "INSERT INTO orders VALUES (1)", source=source)
     outcome(app, source, "processed")
     add_handler(shared, "ASSERT current_user = 'postgres'", source, source)

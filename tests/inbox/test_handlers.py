@@ -80,7 +80,9 @@ def test_writes_and_sends_happen_once_across_errors_timeouts_and_kills(make_clus
     db.call("create_source", "hub", "github", [SECRET], QUICK_RETRY)
     db.configure(handler_timeout="300ms")
     db.execute(LOG)
-    add_handler(db, "INSERT INTO log (entry) VALUES (e.attempt); PERFORM hookline.send('acme', 'seen', e.attempt)", "first")
+    add_handler(
+        db, "INSERT INTO log (entry) VALUES (e.attempt); PERFORM hookline.send('acme', 'seen', e.attempt)", "first"
+    )
     add_handler(
         db,
         """IF e.attempt = 1 THEN RAISE 'not yet'; END IF;
@@ -135,7 +137,9 @@ def test_failures_follow_the_default_schedule_and_end_in_inbox_dead(inbox, recei
     for number in range(1, 10):
         wait_for(lambda number=number: len(attempts(inbox, event_id)) == number)
         last = attempts(inbox, event_id)[-1]
-        delays.append(round((event(inbox, event_id).next_attempt_at - last.started_at - last.duration) / timedelta(seconds=1)))
+        delays.append(
+            round((event(inbox, event_id).next_attempt_at - last.started_at - last.duration) / timedelta(seconds=1))
+        )
         inbox.call("replay_inbox", event_id)
 
     assert wait_event(inbox, event_id, "dead").attempt == 10

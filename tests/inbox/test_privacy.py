@@ -32,7 +32,11 @@ def use_keys(db):
 def test_secrets_are_sealed_and_follow_a_new_key(inbox, use_keys):
     def statuses():
         url = "/?hub.mode=subscribe&hub.verify_token=meta-token&hub.challenge=1"
-        answers = receive(inbox), receive(inbox, ACCOUNT, secret="account-secret"), inbox.call("receive", "meta", {}, b"", "GET", url)
+        answers = (
+            receive(inbox),
+            receive(inbox, ACCOUNT, secret="account-secret"),
+            inbox.call("receive", "meta", {}, b"", "GET", url),
+        )
         return [answer.status for answer in answers]
 
     old, new = (inbox.call("generate_encryption_key") for _ in range(2))
@@ -92,7 +96,11 @@ def test_erasure_leaves_nothing_of_the_content_and_a_retry_does_not_bring_it_bac
     assert holds(inbox, "private-name")
 
     if by == "subject":
-        assert [inbox.call("erase_subject", tenant, "private-name") for tenant in ("other", "acme", "acme")] == [0, 1, 0]
+        assert [inbox.call("erase_subject", tenant, "private-name") for tenant in ("other", "acme", "acme")] == [
+            0,
+            1,
+            0,
+        ]
     else:
         erased_id = stored.id if by == "event" else stored.forwarded_as
         assert [inbox.call("erase_message", erased_id) for _ in range(2)] == [True, False]

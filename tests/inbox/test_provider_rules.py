@@ -150,7 +150,11 @@ def test_any_of_the_secrets_may_match_and_a_useless_one_is_named(verify):
 @pytest.mark.parametrize(
     ("preset", "body", "identity"),
     [
-        ("lemonsqueezy", '{"data":{"id":1,"attributes":{"store_id":9007199254740993}}}', (None, None, "9007199254740993")),
+        (
+            "lemonsqueezy",
+            '{"data":{"id":1,"attributes":{"store_id":9007199254740993}}}',
+            (None, None, "9007199254740993"),
+        ),
         ("intercom", '{"id":null,"topic":"ping","app_id":"a"}', (None, "ping", "a")),
         ("intercom", '{"note":"\\u0000\\ud800","id":4294967296,"topic":"A/b:c"}', ("4294967296", "A/b:c", None)),
         ("intercom", '{"id":{"a":1},"topic":["x"]}', (None, None, None)),
@@ -212,7 +216,11 @@ def test_a_basic_password_may_contain_colons(verify):
 
 
 def test_unsigned_probes_get_an_empty_200_only_from_their_own_preset(listener, name):
-    probes = {"intercom": ("HEAD", None), "woocommerce": ("POST", b"webhook_id=12"), "slack": ("POST", b"ssl_check=1&token=x")}
+    probes = {
+        "intercom": ("HEAD", None),
+        "woocommerce": ("POST", b"webhook_id=12"),
+        "slack": ("POST", b"ssl_check=1&token=x"),
+    }
     for preset in probes:
         listener.db.call("create_source", name, preset, [KEY])
         for owner, (method, body) in probes.items():
@@ -249,7 +257,9 @@ def test_discord_events_can_get_an_empty_204(listener, name):
     key, body = ed25519.Ed25519PrivateKey.generate(), b'{"type":1,"event":{"type":"ENTITLEMENT_CREATE"}}'
     stamp = str(int((datetime.now(timezone.utc) - timedelta(seconds=1)).timestamp()))
     headers = {"x-signature-timestamp": stamp, "x-signature-ed25519": key.sign(stamp.encode() + body).hex()}
-    listener.db.call("create_source", name, "discord", [key.public_key().public_bytes_raw().hex()], {"empty_reply": True})
+    listener.db.call(
+        "create_source", name, "discord", [key.public_key().public_bytes_raw().hex()], {"empty_reply": True}
+    )
 
     answer = listener.request("POST", f"/inbox/{name}", body, headers)
     again = listener.db.call("receive", name, headers, body)

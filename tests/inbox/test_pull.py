@@ -26,7 +26,9 @@ def test_events_are_claimed_oldest_first_and_completed_once(shared, source):
 
     first, second = claim(shared, source, 2)
 
-    assert [(one.id, one.payload, one.attempt) for one in (first, second)] == [(event_ids[n], {"n": n}, 1) for n in (0, 1)]
+    assert [(one.id, one.payload, one.attempt) for one in (first, second)] == [
+        (event_ids[n], {"n": n}, 1) for n in (0, 1)
+    ]
     assert event(shared, first.id).status == "processing"
     assert [one.id for one in claim(shared, source)] == event_ids[2:]
     assert shared.call("complete_inbox", first.id, second.token) is False

@@ -27,12 +27,17 @@ def headers_by_preset():
 
 @pytest.mark.parametrize(
     ("preset", "key", "event_type"),
-    [("stripe", "evt_1", "invoice.paid"), ("github", "d1", "issues.opened"), ("standard_webhooks", "msg_1", "invoice.paid")],
+    [
+        ("stripe", "evt_1", "invoice.paid"),
+        ("github", "d1", "issues.opened"),
+        ("standard_webhooks", "msg_1", "invoice.paid"),
+    ],
 )
 def test_what_the_official_package_signs_is_stored(listener, name, headers_by_preset, preset, key, event_type):
     listener.db.call("create_source", name, preset, [SECRET])
     good, altered = (
-        listener.request("POST", f"/inbox/{name}", body.encode(), headers_by_preset[preset]) for body in (BODY, BODY.strip())
+        listener.request("POST", f"/inbox/{name}", body.encode(), headers_by_preset[preset])
+        for body in (BODY, BODY.strip())
     )
 
     assert (good.status, altered.status) == (200, 401)

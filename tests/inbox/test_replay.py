@@ -16,7 +16,11 @@ def test_a_replay_starts_over_and_keeps_the_history(shared, source):
         assert shared.call("replay_inbox", event_id) is True
         wait_event(shared, event_id)
 
-    assert [(attempt.number, attempt.ok) for attempt in attempts(shared, event_id)] == [(1, False), (1, True), (1, True)]
+    assert [(attempt.number, attempt.ok) for attempt in attempts(shared, event_id)] == [
+        (1, False),
+        (1, True),
+        (1, True),
+    ]
     with refused("not_found", "evt_none"):
         shared.call("replay_inbox", "evt_none")
 
@@ -27,13 +31,21 @@ def test_replay_since_picks_by_time_and_status(shared, source):
 
     shared.call("update_source", source, NO_RETRY)
     add_handler(shared, "ASSERT e.type = 'good'", source, source, event_types=["good", "bad"])
-    old, dead, processed, _ = ended("bad", "dead"), ended("bad", "dead"), ended("good", "processed"), ended("x", "ignored")
+    old, dead, processed, _ = (
+        ended("bad", "dead"),
+        ended("bad", "dead"),
+        ended("good", "processed"),
+        ended("x", "ignored"),
+    )
     define_function(shared, source, "NULL")
 
     assert shared.call("replay_inbox_since", source, dead.received_at, "dead") == 1
     wait_event(shared, dead.id)
     assert [len(attempts(shared, one.id)) for one in (old, dead, processed)] == [1, 2, 1]
-    assert [shared.call("replay_inbox_since", source, old.received_at, status) for status in ("ignored", "all")] == [1, 4]
+    assert [shared.call("replay_inbox_since", source, old.received_at, status) for status in ("ignored", "all")] == [
+        1,
+        4,
+    ]
     with refused("invalid_option", "dead"):
         shared.call("replay_inbox_since", source, old.received_at, "failed")
 

@@ -126,7 +126,9 @@ def test_refusals_are_answers_and_bad_arguments_are_errors(shared, source):
 
 def test_the_rejection_log_takes_sixty_a_minute_for_each_source(shared, source):
     def flood(name):
-        shared.execute("SELECT count(*) FROM generate_series(1, 100) n, hookline.receive(%s, '{}', n::text::bytea)", [name])
+        shared.execute(
+            "SELECT count(*) FROM generate_series(1, 100) n, hookline.receive(%s, '{}', n::text::bytea)", [name]
+        )
         return len(rejections(shared, name))
 
     shared.call("create_source", f"{source}-2", "github", [SECRET])

@@ -66,7 +66,14 @@ def test_a_dropped_source_is_unknown_and_keeps_its_events(shared, source):
         ({"preset": "hmac", "options": {"header": "x", "algorithm": "md5"}}, "invalid_option", "sha256"),
         ({"preset": "hmac", "options": {"header": "x", "signed_content": "{id}"}}, "invalid_option", "{body}"),
         ({"preset": "hmac", "options": {"header": "x", "signed_content": "{id}{body}"}}, "invalid_option", "id"),
-        ({"preset": "hmac", "options": {"header": "x", "signed_content": "{timestamp}{id}{body}", "timestamp_header": "t"}}, "invalid_option", "id"),
+        (
+            {
+                "preset": "hmac",
+                "options": {"header": "x", "signed_content": "{timestamp}{id}{body}", "timestamp_header": "t"},
+            },
+            "invalid_option",
+            "id",
+        ),
     ],
 )
 def test_a_bad_definition_is_refused(shared, name, changes, code, mention):
@@ -75,7 +82,13 @@ def test_a_bad_definition_is_refused(shared, name, changes, code, mention):
 
 
 def test_the_hmac_preset_follows_its_options(shared, name):
-    options = {"header": "X-Sig", "algorithm": "SHA512", "encoding": "base64", "prefix": "v2 ", "timestamp_header": "X-At"}
+    options = {
+        "header": "X-Sig",
+        "algorithm": "SHA512",
+        "encoding": "base64",
+        "prefix": "v2 ",
+        "timestamp_header": "X-At",
+    }
     options |= {"signed_content": "{method} {url} {id}/{timestamp}/{body}", "id": "json:event.ids.0", "type": "X-Kind"}
     shared.call("create_source", name, "hmac", [SECRET], options | {"public_url": "https://hooks.test/in"})
     body = '{"event": {"ids": [12]}}'
@@ -97,7 +110,12 @@ BASIC = "Basic " + base64.b64encode(b"u:a+b").decode()
     ("preset", "options", "good", "bad"),
     [
         ("token", {"header": "X-Token"}, ("", {"x-token": "u:a+b"}), ("", {"x-token": "u:a+b2"})),
-        ("token", {"header": "Authorization"}, ("", {"authorization": "Bearer u:a+b"}), ("", {"authorization": "Bearer"})),
+        (
+            "token",
+            {"header": "Authorization"},
+            ("", {"authorization": "Bearer u:a+b"}),
+            ("", {"authorization": "Bearer"}),
+        ),
         ("token", {"query": "key"}, ("?key=u:a%2Bb", {"x-original-uri": "/in?key=u:a%2Bb"}), ("?key=", {})),
         ("basic_auth", {}, ("", {"authorization": BASIC}), ("", {"authorization": BASIC[:-4]})),
     ],
@@ -105,7 +123,9 @@ BASIC = "Basic " + base64.b64encode(b"u:a+b").decode()
 def test_a_secret_that_is_sent_as_it_is_is_checked_and_not_stored(listener, name, preset, options, good, bad):
     listener.db.call("create_source", name, preset, ["u:a+b"], options)
 
-    answers = [listener.request("POST", f"/inbox/{name}{query}", b'{"type": "t"}', headers) for query, headers in (good, bad)]
+    answers = [
+        listener.request("POST", f"/inbox/{name}{query}", b'{"type": "t"}', headers) for query, headers in (good, bad)
+    ]
 
     assert [answer.status for answer in answers] == [200, 401]
     (stored,) = events(listener.db, name)
@@ -159,6 +179,7 @@ def test_the_inbox_role_receives_and_pulls_and_nothing_else(shared, source):
     event_id = receive(app, source=source).event_id
     assert app.call("complete_inbox", event_id, app.call("claim_inbox", source).token) is True
 
-    allowed = "SELECT proname FROM pg_proc WHERE pronamespace = 'hookline'::regnamespace AND has_function_privilege(oid, 'EXECUTE')"
+    allowed = """SELECT proname FROM pg_proc
+                 WHERE pronamespace = 'hookline'::regnamespace AND has_function_privilege(oid, 'EXECUTE')"""
     assert set(app.column(allowed)) == {"receive", "verify", "sign", "claim_inbox", "complete_inbox", "fail_inbox"}
     assert app.value("SELECT has_table_privilege('hookline.inbox_events', 'SELECT')") is False

@@ -63,7 +63,11 @@ def through_listener(listener, source, vector, body):
 def test_a_source_stores_answers_or_refuses_each(listener, name, deliver):
     db = listener.db
     for number, vector in enumerate(VECTORS):
-        source, case, body = f"{name}-{number}", (vector["preset"], vector["case"]), base64.b64decode(vector["body_base64"])
+        source, case, body = (
+            f"{name}-{number}",
+            (vector["preset"], vector["case"]),
+            base64.b64decode(vector["body_base64"]),
+        )
         # The clock cannot be set, so the tolerance says on which side of it the vector is.
         options = {"tolerance": "1s" if vector["case"] == "stale_timestamp" else "90 years", "pull": True}
         options["verify_token"] = vector["secret"] if vector["method"] == "GET" else None
@@ -85,3 +89,9 @@ def test_a_source_stores_answers_or_refuses_each(listener, name, deliver):
             assert vector["secret"] not in json.dumps(stored.headers), case
         assert len(events(db, source)) == (vector["valid"] and not handshake), case
         db.call("drop_source", source)
+
+
+def test_the_manual_lists_each_preset_with_what_is_unconfirmed(shared):
+    lines = (ROOT / "docs/providers.md").read_text().lower().splitlines()
+    for preset, unconfirmed in shared.rows("SELECT name, lower(coalesce(unconfirmed, '')) FROM hookline.presets"):
+        assert any(line.startswith(f"| `{preset}` |") and unconfirmed in line for line in lines), preset
