@@ -25,6 +25,11 @@ impl Answer {
         Self { content_type: "text/plain; version=0.0.4; charset=utf-8", ..Self::text(body) }
     }
 
+    /// Discord insists on a content type even here.
+    pub fn no_content() -> Self {
+        Self { status: 204, content_type: JSON, body: String::new() }
+    }
+
     pub fn error(status: u16, code: &str) -> Self {
         Self::json(status, &json!({"error": code}))
     }
