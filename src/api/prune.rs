@@ -45,7 +45,7 @@ fn prune_pile(pile: &Pile, mark: &mut String, cutoff: Time, mut budget: i64) -> 
 
 pub fn prune(call: &Call) -> Result<Value> {
     let [older_than, scope, max_rows] = call.arguments();
-    let age: Duration = match older_than.get() {
+    let age: Duration = match older_than.get::<Duration>() {
         None if !older_than.is_null() => {
             return Err(Code::InvalidOption.error("older_than must not be negative", "Pass an age, such as '30 days'."));
         }
