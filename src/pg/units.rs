@@ -38,7 +38,8 @@ impl FromSql for Duration {
         let interval =
             unsafe { value.datum_of(pg_sys::INTERVALOID)?.cast_mut_ptr::<pg_sys::Interval>().read_unaligned() };
         let days = i128::from(interval.month) * 30 + i128::from(interval.day);
-        (days * 86_400_000_000 + i128::from(interval.time)).try_into().ok().map(Duration::from_micros)
+        let microseconds = (days * 86_400_000_000 + i128::from(interval.time)).min(i64::MAX.into());
+        microseconds.try_into().ok().map(Duration::from_micros)
     }
 }
 

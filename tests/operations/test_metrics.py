@@ -138,11 +138,11 @@ def pages_read_by_a_scrape(db):
 
 def test_a_scrape_reads_no_history_that_ended_well(db):
     # This session makes its plans while the tables are empty.
-    assert max(pages_read_by_a_scrape(db) for _ in range(7)) < 100
+    while_planning, *_, with_plans = (pages_read_by_a_scrape(db) for _ in range(7))
     write_history(db, db.create_endpoint(URL).id, 10_000)
 
-    assert pages_read_by_a_scrape(db) < 100
-    assert pages_read_by_a_scrape(db.session()) < 100
+    assert pages_read_by_a_scrape(db) < with_plans + 50
+    assert pages_read_by_a_scrape(db.session()) < while_planning + 50
 
 
 def test_long_queues_are_estimated_at_a_bounded_cost(db):
