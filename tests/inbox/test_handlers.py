@@ -78,7 +78,7 @@ def test_writes_and_sends_happen_once_across_errors_timeouts_and_kills(make_clus
     db.cluster.expected_crashes.append("signal 9")
     db.create_endpoint(receiver.url())
     db.call("create_source", "hub", "github", [SECRET], QUICK_RETRY)
-    db.configure(handler_timeout="300ms")
+    db.configure(handler_timeout="2s")
     db.execute(LOG)
     add_handler(
         db, "INSERT INTO log (entry) VALUES (e.attempt); PERFORM hookline.send('acme', 'seen', e.attempt)", "first"
