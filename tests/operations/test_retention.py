@@ -7,7 +7,9 @@ from tests.harness.listener import SECRET
 from tests.inbox.support import receive, wait_event
 from tests.operations.support import LONG_AGO, URL, count
 
-PRUNERS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'hookline pruner' AND datname = current_database()"
+PRUNERS = (
+    "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'hookline pruner' AND datname = current_database()"
+)
 
 
 def wait_count(db, view, rows):

@@ -64,7 +64,11 @@ def test_each_attempt_is_a_child_of_the_send(db, receiver, collector):
         "http.response.status_code": 503,
         "error.type": "status",
     }
-    assert attributes(succeeded) == both | {"hookline.attempt": 2, "hookline.ok": True, "http.response.status_code": 204}
+    assert attributes(succeeded) == both | {
+        "hookline.attempt": 2,
+        "hookline.ok": True,
+        "http.response.status_code": 204,
+    }
     assert (failed.status.code, succeeded.status.code) == (Status.STATUS_CODE_ERROR, Status.STATUS_CODE_UNSET)
     assert failed.span_id != succeeded.span_id
     for span, attempt in zip((failed, succeeded), db.wait_attempts(2), strict=True):
@@ -173,7 +177,9 @@ def test_no_thread_of_the_exporter_takes_signals_or_outlives_it(db, receiver, ma
     with tracing(db, collector.url()):
         db.send()
         wait_spans(collector, 1)
-        masks = [(path / "status").read_text().split("SigBlk:")[1].split()[0] for path in set(threads.iterdir()) - before]
+        masks = [
+            (path / "status").read_text().split("SigBlk:")[1].split()[0] for path in set(threads.iterdir()) - before
+        ]
 
     assert {int(mask, 16) >> (number - 1) & 1 for mask in masks for number in (signal.SIGTERM, signal.SIGUSR1)} == {1}
     wait_for(lambda: set(threads.iterdir()) <= before, "the threads to end")
