@@ -33,7 +33,7 @@ accept: build python ## Take their present output as the expected output
 
 integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
 	@scripts/setup.sh proxy node
-	scripts/with-other-major.sh $(TOOLS)/pytest $(TESTS)
+	scripts/with-other-major.sh $(TOOLS)/pytest --numprocesses=3 --dist=loadfile $(TESTS)
 
 smoke: regress ## Check quickly that this server version works
 	$(TOOLS)/pytest $(SMOKE_TESTS)

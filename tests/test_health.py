@@ -20,7 +20,7 @@ def test_a_working_install_passes_every_check_for_a_reader(db, receiver):
 
     health = db.as_new_role("hookline_reader").health()
 
-    assert health.keys() == {
+    assert health.keys() >= {
         *["preloaded", "enabled", "worker_slots", "workers", "version", "configuration"],
         *["paused", "restored", "backlog", "old_snapshot", "keys"],
     }

@@ -22,6 +22,7 @@ pub fn new_id(call: &Call) -> Result<Value> {
 pub fn wake(call: &Call) -> Result<Value> {
     let [tenant_id] = call.arguments();
     tenant_id.get::<String>().map_or_else(commit::wake_all, |tenant| commit::wake_owner_of(&tenant));
+    commit::mark_as_change();
     Ok(Value::VOID)
 }
 

@@ -44,3 +44,7 @@ pub fn wake_owner_of(tenant: &str) {
 pub fn wake_all() {
     with_mail(|mail| mail.control = true);
 }
+
+pub fn mark_as_change() {
+    with_mail(|mail| mail.is_change = true);
+}

@@ -101,6 +101,7 @@ pub struct WorkerSlot {
     tenants: Bounded<u8, 8192>,
     sweep: bool,
     has_mail: bool,
+    has_change: bool,
     drain: u64,
 }
 
@@ -112,6 +113,8 @@ pub struct Mail {
     pub sweep: bool,
     /// The settings or the pause changed.
     pub control: bool,
+    /// Something may have been paused, cancelled or changed, so no request should start before it is read.
+    pub is_change: bool,
 }
 
 pub struct Worker {
@@ -147,6 +150,7 @@ pub fn post(mail: &Mail) {
                 worker.sweep |= !(worker.tenants.add(tenant.as_bytes()) && worker.tenants.add(&[0]));
                 has_news = true;
             }
+            worker.has_change |= has_news && mail.is_change;
             if has_news && !std::mem::replace(&mut worker.has_mail, true) {
                 to_wake.push(worker.latch);
             }
@@ -264,6 +268,7 @@ pub fn take_news(out_of_slots: bool) -> News {
 }
 
 /// A worker's hold on its slot, until the process exits.
+#[derive(Clone, Copy)]
 pub struct Seat(Option<usize>);
 
 impl Seat {
@@ -298,7 +303,11 @@ impl Seat {
         };
         let (names, sweep, drain) = self.with_slot(take)??;
         let tenants = String::from_utf8_lossy(&names).split_terminator('\0').map(String::from).collect();
-        Some((Mail { tenants, sweep, control: true }, drain))
+        Some((Mail { tenants, sweep, ..Mail::default() }, drain))
+    }
+
+    pub fn take_change(&self) -> bool {
+        self.with_slot(|slot| std::mem::take(&mut slot.has_change)).unwrap_or_default()
     }
 
     pub fn publish(&self, status: Status, in_flight: &[u128]) {

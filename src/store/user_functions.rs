@@ -13,8 +13,10 @@ use crate::policy::versions::UserFunction;
 /// Call this with the caller's own rights and `search_path`. It raises an error unless the function has these
 /// argument types and result, and the caller is a member of `run_as`, which defaults to the caller.
 pub fn resolve(given: &str, arguments: &[&str], result: Option<&str>, run_as: Option<Oid>) -> UserFunction {
-    let signature =
-        if given.trim().ends_with(')') { given.into() } else { format!("{given}({})", arguments.join(", ")) };
+    // The caller's temporary types would otherwise come first.
+    let qualified = |name: &&str| if name.contains('.') { name.to_string() } else { format!("pg_catalog.{name}") };
+    let types = arguments.iter().map(qualified).collect::<Vec<_>>().join(", ");
+    let signature = if given.trim().ends_with(')') { given.into() } else { format!("{given}({types})") };
     let find = "SELECT pg_catalog.to_regprocedure($1)::pg_catalog.oid, pg_catalog.current_setting('search_path')";
     let (found, search_path) =
         spi::write(find, &[Value::of(signature)], |row| (row.nullable::<Oid>(), row.take())).remove(0);

@@ -77,7 +77,7 @@ pub struct Flight {
 impl Engine {
     pub fn start_requests(&mut self, now: Time) {
         let mut started = Vec::new();
-        if self.may_start() {
+        if self.may_start() && !self.has_unread_change {
             self.scheduler.start(now, |job, ticket| started.push((job, ticket)));
         }
         let mut ready: Vec<_> = started.into_iter().filter_map(|(job, ticket)| self.board(job, ticket, now)).collect();

@@ -13,7 +13,7 @@ use super::intake::Intake;
 use super::ledger::Ledger;
 use super::tenants::Tenants;
 use super::waiting::Alarms;
-use crate::pg::registry::{Counts, Mail, State};
+use crate::pg::registry::{Counts, Mail, Seat, State};
 use crate::pg::transaction::{self, now};
 use crate::pg::{catalog, gucs, locks, process, report};
 use crate::policy::cursor::{Cursor, Rewinds};
@@ -68,6 +68,7 @@ struct Trouble {
 pub struct Engine {
     pub name: String,
     pub share: Share,
+    seat: Seat,
     extension: Oid,
     pub mode: Mode,
     pub configured: BTreeMap<String, String>,
@@ -79,6 +80,8 @@ pub struct Engine {
     invalid_guc: Option<String>,
     trouble: Option<Trouble>,
     pub is_stopping: bool,
+    /// A commit may have paused or cancelled what is ready in memory.
+    pub has_unread_change: bool,
     pub must_tidy_home: bool,
     pub counts: Counts,
 
@@ -104,10 +107,11 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(name: String, share: Share, extension: Oid) -> std::io::Result<Self> {
+    pub fn new(name: String, share: Share, seat: Seat, extension: Oid) -> std::io::Result<Self> {
         let mut engine = Self {
             name,
             share,
+            seat,
             extension,
             mode: Mode::Starting,
             configured: BTreeMap::new(),
@@ -118,6 +122,7 @@ impl Engine {
             invalid_guc: None,
             trouble: None,
             is_stopping: false,
+            has_unread_change: false,
             must_tidy_home: false,
             counts: Counts::default(),
             io: process::with_signals_blocked(IoThread::spawn)?,
@@ -246,12 +251,19 @@ impl Engine {
         }
         if self.may_read_at().is_some_and(|at| at <= now()) {
             self.read();
+            // Before looking for the next change, so that a stream of them cannot hold everything up.
+            if std::mem::take(&mut self.has_unread_change) {
+                self.start_requests(now());
+            }
             self.keep_requests_flowing();
         }
     }
 
     fn keep_requests_flowing(&mut self) {
         self.collect_outcomes(now());
+        if self.seat.take_change() {
+            (self.has_unread_change, self.read_by) = (true, Time(0));
+        }
         self.start_requests(now());
     }
 

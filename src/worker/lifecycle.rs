@@ -114,7 +114,7 @@ pub fn main() {
     if !worker.own_shards() {
         return worker.finish_run();
     }
-    match Engine::new(worker_name(share, is_resident), share, extension) {
+    match Engine::new(worker_name(share, is_resident), share, seat, extension) {
         Ok(mut engine) => planner::assuming_large_tables(|| worker.serve(&mut engine)),
         Err(error) => report::log(&format!("hookline worker cannot start its I/O thread: {error}")),
     }
