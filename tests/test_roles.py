@@ -32,7 +32,7 @@ def test_roles_exist_and_cannot_log_in(db):
 
 def test_role_without_grants_can_do_nothing(db):
     stranger = db.as_new_role()
-    # Even past the schemas' own barrier, nothing is open to PUBLIC.
+    # Even past the schemas' own barrier, only the trigger function is open to PUBLIC: a new partition needs it.
     granted = """
         SELECT proname FROM pg_proc WHERE pronamespace::regnamespace::text ~ '^hookline'
           AND has_function_privilege('public', oid, 'EXECUTE')
@@ -40,7 +40,10 @@ def test_role_without_grants_can_do_nothing(db):
         SELECT relname FROM pg_class WHERE relnamespace::regnamespace::text ~ '^hookline'
           AND has_table_privilege('public', oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER')"""
 
+<<<<<<< HEAD
     # Adding a partition to a watched table needs the trigger function, which acts only for registered tables.
+=======
+>>>>>>> main
     assert db.column(granted) == ["send_row"]
     assert_denied(
         stranger,

@@ -4,8 +4,8 @@ WITH message AS (
                                             deliver_at, subject, ordering_key, idempotency_key, traceparent, only_endpoint, version)
     VALUES (nextval('hookline_internal.send_order'), $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
     ON CONFLICT (tenant_id, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
-    RETURNING seq
+    RETURNING seq, ctid AS message_at
 )
-INSERT INTO hookline_internal.outbox (seq, due_at, body_bytes, to_park, released, tenant_id, message_id)
-SELECT seq, greatest($7, $8), $5, ($8 > $7) IS TRUE, false, $2, $1 FROM message
+INSERT INTO hookline_internal.outbox (seq, due_at, body_bytes, to_park, released, message_at, tenant_id, message_id)
+SELECT seq, greatest($7, $8), $5, ($8 > $7) IS TRUE, false, message_at, $2, $1 FROM message
 RETURNING seq

@@ -122,6 +122,8 @@ CREATE TABLE hookline_internal.outbox (
     -- A message with a deliver_at goes to scheduled, and comes back released, with a new seq.
     to_park    boolean NOT NULL,
     released   boolean NOT NULL,
+    -- Where the message was stored. It saves a search, unless the row has moved since.
+    message_at tid,
     tenant_id  text COLLATE "C" NOT NULL,
     message_id text COLLATE "C" NOT NULL,
     PRIMARY KEY (tenant_id, seq)

@@ -22,7 +22,7 @@ pub struct Value {
     pub(super) datum: Option<Datum>,
 }
 
-/// A row's address in its table, good for as long as the row is locked.
+/// A row's address in its table. Unless the row is locked, another may have taken its place.
 #[derive(Clone, Copy)]
 pub struct Tid(pg_sys::ItemPointerData);
 

@@ -1,9 +1,12 @@
 //! What a worker reads. Each function is one query for many tenants or lanes, and answers in their order.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use pgrx::pg_sys::TransactionId;
+
 use super::{columns, ids, query};
-use crate::pg::value::Value;
+use crate::pg::value::{Tid, Value};
 use crate::pg::{spi, transaction};
 use crate::policy::circuit::Circuit;
 use crate::policy::payload::Payload;
@@ -35,10 +38,10 @@ pub fn changes(after: i64, most: usize) -> Vec<(i64, Arc<str>)> {
     spi::read(query!("read_changes"), &[Value::of(after), Value::of(most as i32)], |row| (row.take(), row.take()))
 }
 
-/// Tenants with rows in the outbox or, with `any_work`, in any of the hot tables.
-pub fn tenants_after(after: &str, any_work: bool, most: usize) -> Vec<Arc<str>> {
+/// Tenants with rows in the outbox or, with `any_work`, in the other hot tables, and whether they have the latter.
+pub fn tenants_after(after: &str, any_work: bool, most: usize) -> Vec<(Arc<str>, bool)> {
     spi::read(query!("find_tenants"), &[Value::of(after), Value::of(any_work), Value::of(most as i32)], |row| {
-        row.take()
+        (row.take(), row.take())
     })
 }
 
@@ -71,21 +74,27 @@ pub struct OutboxRange {
 
 pub struct OutboxRow {
     pub tenant: Arc<str>,
+    pub address: Tid,
     pub seq: i64,
     pub due_at: Time,
     pub body_bytes: usize,
     pub to_park: bool,
+    message_at: Option<Tid>,
     pub message_id: Arc<str>,
 }
 
-pub fn outbox(ranges: &[OutboxRange]) -> Vec<Vec<OutboxRow>> {
-    let arguments = columns!(ranges, |range| [&range.tenant, range.after, range.rows as i32]);
+/// Stops, also within a range, once it has `most` rows.
+pub fn outbox(ranges: &[OutboxRange], most: usize) -> Vec<Vec<OutboxRow>> {
+    let [tenants, afters, rows] = columns!(ranges, |range| [&range.tenant, range.after, range.rows as i32]);
+    let arguments = [tenants, afters, rows, Value::of(most as i32)];
     by_place(query!("read_outbox"), ranges.len(), &arguments, |place, row| OutboxRow {
         tenant: ranges[place].tenant.clone(),
+        address: row.take(),
         seq: row.take(),
         due_at: row.take(),
         body_bytes: size(row),
         to_park: row.take(),
+        message_at: row.nullable(),
         message_id: row.take(),
     })
 }
@@ -175,20 +184,45 @@ pub struct Message {
     pub version: Option<i64>,
 }
 
+fn message(id: &Arc<str>, row: &mut spi::Row, writers: &mut Vec<TransactionId>) -> Message {
+    writers.push(row.take());
+    let payload = Payload {
+        message_id: id.clone(),
+        event_type: row.take(),
+        created_at: row.take(),
+        is_enveloped: row.take(),
+        body: row.take::<Vec<u8>>().into(),
+    };
+    Message { payload, ordering_key: row.nullable(), version: row.nullable() }
+}
+
 /// By tenant and id; None for one that is erased or gone. Returns only once their commits are on disk.
 pub fn durable_messages(wanted: &[(&Arc<str>, &Arc<str>)]) -> Vec<Option<Message>> {
     let (arguments, mut writers) = (columns!(wanted, |(tenant, id)| [tenant, id]), Vec::new());
-    let found = by_place(query!("read_messages"), wanted.len(), &arguments, |place, row| {
-        writers.push(row.take());
-        let payload = Payload {
-            message_id: wanted[place].1.clone(),
-            event_type: row.take(),
-            created_at: row.take(),
-            is_enveloped: row.take(),
-            body: row.take::<Vec<u8>>().into(),
-        };
-        Message { payload, ordering_key: row.nullable(), version: row.nullable() }
-    });
+    let read = |place: usize, row: &mut spi::Row| message(wanted[place].1, row, &mut writers);
+    let found = by_place(query!("read_messages"), wanted.len(), &arguments, read);
     transaction::make_durable(writers.into_iter());
     found.into_iter().map(|mut messages| messages.pop()).collect()
+}
+
+/// The same for outbox rows, whose messages are mostly still where they were stored.
+pub fn durable_messages_of(rows: &[OutboxRow]) -> Vec<Option<Message>> {
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    let places: HashMap<_, _> = rows.iter().enumerate().map(|(place, row)| (row.seq, place)).collect();
+    let (mut found, mut writers) = (vec![None; rows.len()], Vec::new());
+    spi::read(query!("read_messages_at"), &[Value::array(rows.iter().filter_map(|row| row.message_at))], |row| {
+        let (place, id) = (places.get(&row.take::<i64>()), row.take::<Arc<str>>());
+        if let Some(&place) = place.filter(|place| rows[**place].message_id == id) {
+            found[place] = Some(message(&rows[place].message_id, row, &mut writers));
+        }
+    });
+    transaction::make_durable(writers.into_iter());
+    let (gaps, moved): (Vec<_>, Vec<_>) = (found.iter_mut().zip(rows))
+        .filter(|(message, _)| message.is_none())
+        .map(|(gap, row)| (gap, (&row.tenant, &row.message_id)))
+        .unzip();
+    gaps.into_iter().zip(durable_messages(&moved)).for_each(|(gap, message)| *gap = message);
+    found
 }

@@ -13,6 +13,8 @@ use super::tray::Tray;
 const MAX_LOOKUP_THREADS: usize = 512;
 const LOOKUP_STACK_BYTES: usize = 512 << 10;
 const STACK_BYTES: usize = 8 << 20;
+/// Waking the main thread costs about as much as a request. So it is woken for this many, or when there is a lull.
+const OUTCOMES_PER_WAKE: usize = 24;
 
 /// Dropping this abandons the requests in flight and waits for nothing.
 pub struct IoThread<K> {
@@ -25,17 +27,18 @@ impl<K: Send + 'static> IoThread<K> {
     pub fn spawn() -> io::Result<Self> {
         let returns = Arc::new(Tray::new()?);
         let (requests, mut inbox) = unbounded_channel::<Vec<(K, Request)>>();
+        let (thread_returns, piled) = (returns.clone(), returns.clone());
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
+            .on_thread_park(move || piled.announce())
             .max_blocking_threads(MAX_LOOKUP_THREADS)
             .thread_stack_size(LOOKUP_STACK_BYTES)
             .build()?;
-        let thread_returns = returns.clone();
         let serve = async move {
             while let Some(batch) = inbox.recv().await {
                 for (key, request) in batch {
                     let returns = thread_returns.clone();
-                    tokio::spawn(async move { returns.put((key, request.attempt().await)) });
+                    tokio::spawn(async move { returns.pile((key, request.attempt().await), OUTCOMES_PER_WAKE) });
                 }
             }
         };

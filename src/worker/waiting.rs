@@ -19,6 +19,13 @@ impl Line {
         }
     }
 
+    /// For one whose turn came to nothing.
+    pub fn rejoin_first(&mut self, tenant: Arc<str>) {
+        if self.members.insert(tenant.clone()) {
+            self.order.push_front(tenant);
+        }
+    }
+
     pub fn contains(&self, tenant: &str) -> bool {
         self.members.contains(tenant)
     }
