@@ -40,10 +40,6 @@ def test_role_without_grants_can_do_nothing(db):
         SELECT relname FROM pg_class WHERE relnamespace::regnamespace::text ~ '^hookline'
           AND has_table_privilege('public', oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER')"""
 
-<<<<<<< HEAD
-    # Adding a partition to a watched table needs the trigger function, which acts only for registered tables.
-=======
->>>>>>> main
     assert db.column(granted) == ["send_row"]
     assert_denied(
         stranger,
