@@ -1,9 +1,11 @@
 """From send to the receiver: the request, who gets it, and what is recorded."""
 
+import json
 import re
 import time
 from datetime import datetime, timedelta
 
+import pytest
 import standardwebhooks
 
 from tests.harness import Hang, Reply, holds_for
@@ -95,6 +97,41 @@ def test_http2_is_used_when_the_receiver_offers_it(db, ca):
     assert (len(receiver.requests), receiver.connections) == (51, 1)
     for headers, body in receiver.requests:
         standardwebhooks.Webhook(endpoint.secret).verify(body, headers)
+
+
+@pytest.mark.parametrize(
+    ("refusals", "is_delivered"),
+    [(["GOAWAY"], True), (["REFUSED_STREAM"] * 2, True), (["REFUSED_STREAM"] * 3, False), (["INTERNAL_ERROR"], False)],
+)
+def test_request_that_http2_turns_away_unread_is_resent_within_its_attempt(db, ca, refusals, is_delivered):
+    with Http2Receiver(ca.server_context(), refusals) as receiver:
+        db.create_endpoint(receiver.url)
+        db.send()
+        db.wait("SELECT EXISTS (SELECT FROM hookline.attempts)")
+
+    assert db.value("SELECT error IS NULL FROM hookline.attempts WHERE number = 1") == is_delivered
+
+
+def test_rows_that_moved_since_the_send_are_still_found(db, receiver):
+    hang = Hang()
+    db.create_endpoint(receiver.script("/", hang))
+    db.call("pause")
+    sent = {db.send({"n": n}): n for n in range(40)}
+    for erased in list(sent)[:20:2]:
+        db.call("erase_message", erased)
+        del sent[erased]
+    db.execute("VACUUM FULL hookline_internal.messages")
+    db.call("resume")
+    requests = receiver.wait(len(sent))
+    db.call("cancel_message", cancelled := next(iter(sent)))
+    db.execute("VACUUM FULL hookline_internal.outbox")
+    hang.release()
+    db.wait_drained()
+
+    assert {request.id: json.loads(request.body)["data"]["n"] for request in requests} == sent
+    succeeded = db.column("SELECT message_id FROM hookline.deliveries WHERE status = 'succeeded'")
+    assert sorted(succeeded) == sorted(set(sent) - {cancelled})
+    assert receiver.count() == len(sent)
 
 
 def test_pause_holds_delivery_and_resume_releases_it(db, receiver):

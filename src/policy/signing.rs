@@ -3,10 +3,9 @@
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use ed25519_dalek::{Signer, SigningKey};
+use hmac::Mac;
 use hmac::digest::KeyInit;
-use hmac::{Hmac, Mac};
 use serde::{Deserialize, Serialize};
-use sha2::Sha256;
 
 use super::error::{Code, Error, Result};
 
@@ -129,7 +128,12 @@ impl Key {
     pub fn sign(&self, id: &str, timestamp: &str, body: &[u8]) -> String {
         let content = [id.as_bytes(), b".", timestamp.as_bytes(), b".", body];
         match self {
-            Self::Hmac(key) => format!("v1,{}", BASE64.encode(mac::<Hmac<Sha256>>(key, content))),
+            Self::Hmac(key) => {
+                // Where the processor has no SHA instructions, ring's SHA-256 is the quicker.
+                let mut mac = ring::hmac::Context::with_key(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, key));
+                content.iter().for_each(|part| mac.update(part));
+                format!("v1,{}", BASE64.encode(mac.sign()))
+            }
             Self::Ed25519(key) => format!("v1a,{}", BASE64.encode(key.sign(&content.concat()).to_bytes())),
         }
     }

@@ -20,6 +20,7 @@ use crate::policy::retry::read_retry_after;
 use crate::policy::time::{Time, describe};
 
 pub const AGENT: HeaderValue = HeaderValue::from_static(concat!("Hookline/", env!("CARGO_PKG_VERSION")));
+const USUAL_HEADERS: usize = 8;
 
 pub struct Request {
     pub network: Arc<Network>,
@@ -92,6 +93,7 @@ impl Request {
         let endpoint = self.target.open(vault)?;
         let certificates = Certificates::reveal(&endpoint.tls, vault)?;
         let mut headers = endpoint.headers.clone();
+        headers.reserve(USUAL_HEADERS);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(USER_AGENT, AGENT);
         if let Some(version) = &self.parcel.version {

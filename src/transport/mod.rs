@@ -1,6 +1,7 @@
 //! Everything that touches the network. It runs on the I/O thread, so nothing here may call Postgres.
 
 pub mod attempt;
+mod client;
 mod clients;
 pub mod failure;
 pub mod guard;

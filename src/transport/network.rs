@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use base64::Engine;
 use bytes::Bytes;
-use http::header::HOST;
+use http::header::{ACCEPT, HOST};
 use http::{HeaderMap, HeaderValue, Method, Uri};
+use hyper_util::client::legacy::connect::HttpInfo;
 use rustls::RootCertStore;
 use url::{Position, Url};
 
+use super::client::OriginClient;
 use super::clients::{Clients, IDLE_TIMEOUT};
 use super::failure::{Failure, Kind};
 use super::guard::Guard;
 use super::oauth::Tokens;
-use super::proxy::{CheckedTunnel, TunnelClient};
+use super::proxy::CheckedTunnel;
 use super::resolver::Resolver;
 use super::tls::{self, Certificates};
 use super::vault::Vault;
@@ -86,15 +88,15 @@ struct Route {
 }
 
 enum Client {
-    Direct(reqwest::Client),
+    /// Direct, or through a tunnel.
+    Own(Box<OriginClient>),
     /// Plain HTTP through the proxy.
     Forwarded(reqwest::Client),
-    Tunnelled(Box<TunnelClient>),
 }
 
 /// A response whose body has not been read.
 pub struct Exchange {
-    pub response: reqwest::Response,
+    pub response: http::Response<reqwest::Body>,
     pub remote_addr: Option<String>,
     _counted_as_a_socket: Arc<Client>,
 }
@@ -126,24 +128,42 @@ impl Network {
         let is_https = url.scheme() == "https";
         let tls = route.certificates.config(if is_https { self.roots()? } else { Arc::new(RootCertStore::empty()) })?;
         let (resolver, authorization) = (self.resolver.clone(), route.proxy_authorization.clone());
-        if let Some(proxy) = self.config.proxy.clone().filter(|_| is_https) {
-            let tunnel = CheckedTunnel::new(proxy, authorization, url.clone(), resolver, self.connect_timeout);
-            return Ok(Client::Tunnelled(Box::new(tunnel.into_client(tls))));
-        }
-        let builder = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls)
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(self.connect_timeout)
-            .pool_idle_timeout(IDLE_TIMEOUT);
-        let client = match &self.config.proxy {
-            None => builder.dns_resolver(resolver).build().map(Client::Direct),
-            Some(proxy) => reqwest::Proxy::http(proxy.to_string()).and_then(|proxy| {
-                let proxy = authorization.into_iter().fold(proxy, reqwest::Proxy::custom_http_auth);
-                builder.proxy(proxy).build().map(Client::Forwarded)
-            }),
+        let client = match self.config.proxy.clone() {
+            None => OriginClient::direct(resolver, tls, self.connect_timeout),
+            Some(proxy) if is_https => {
+                let tunnel = CheckedTunnel::new(proxy, authorization, url.clone(), resolver);
+                OriginClient::over(tunnel, tls, self.connect_timeout)
+            }
+            Some(proxy) => {
+                let client = reqwest::Proxy::http(proxy.to_string()).and_then(|proxy| {
+                    reqwest::Client::builder()
+                        .tls_backend_preconfigured(tls)
+                        .no_proxy()
+                        .proxy(authorization.into_iter().fold(proxy, reqwest::Proxy::custom_http_auth))
+                        .redirect(reqwest::redirect::Policy::none())
+                        .connect_timeout(self.connect_timeout)
+                        .pool_idle_timeout(IDLE_TIMEOUT)
+                        .build()
+                });
+                return client.map(Client::Forwarded).map_err(|error| Kind::Config.because(error));
+            }
         };
-        client.map_err(|error| Kind::Config.because(error))
+        Ok(Client::Own(Box::new(client)))
+    }
+
+    async fn forward(
+        &self,
+        proxied: &reqwest::Client,
+        url: &Url,
+        request: http::Request<Bytes>,
+    ) -> Result<http::Response<reqwest::Body>, Failure> {
+        let failed = |error: reqwest::Error| Failure::of_exchange(&error.without_url());
+        let mut request = reqwest::Request::try_from(request).map_err(failed)?;
+        let address = self.resolver.address_for_proxy(url).await?;
+        let host = url[Position::BeforeHost..Position::AfterPort].try_into();
+        request.headers_mut().insert(HOST, host.map_err(|error| Kind::Config.because(error))?);
+        request.url_mut().set_ip_host(address.ip()).expect("an http URL can take any host");
+        Ok(proxied.execute(request).await.map_err(failed)?.into())
     }
 
     pub async fn post(
@@ -164,24 +184,15 @@ impl Network {
             proxy_authorization: self.config.proxy_authorization()?,
         };
         let client = self.clients.lock().unwrap().get(route, |route| self.build_client(url, route))?;
-        let mut request = reqwest::Request::new(Method::POST, url.clone());
-        (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
-        let failed = |error: reqwest::Error| Failure::of_exchange(&error.without_url());
+        let request = http::Request::builder().method(Method::POST).uri(url.as_str()).body(body);
+        let mut request = request.map_err(|error| Kind::Config.because(error))?;
+        *request.headers_mut() = headers;
+        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
         let response = match &*client {
-            Client::Direct(direct) => direct.execute(request).await.map_err(failed)?,
-            Client::Forwarded(forwarded) => {
-                let address = self.resolver.address_for_proxy(url).await?;
-                let host = url[Position::BeforeHost..Position::AfterPort].try_into();
-                request.headers_mut().insert(HOST, host.map_err(|error| Kind::Config.because(error))?);
-                request.url_mut().set_ip_host(address.ip()).expect("an http URL can take any host");
-                forwarded.execute(request).await.map_err(failed)?
-            }
-            Client::Tunnelled(tunnelled) => {
-                let response = tunnelled.request(request.try_into().map_err(failed)?).await;
-                response.map_err(|error| Failure::of_exchange(&error))?.map(reqwest::Body::wrap).into()
-            }
+            Client::Own(own) => own.send(request).await?.map(reqwest::Body::wrap),
+            Client::Forwarded(proxied) => Box::pin(self.forward(proxied, url, request)).await?,
         };
-        let remote_addr = response.remote_addr().map(|address| address.to_string());
+        let remote_addr = response.extensions().get::<HttpInfo>().map(|socket| socket.remote_addr().to_string());
         Ok(Exchange { response, remote_addr, _counted_as_a_socket: client })
     }
 }

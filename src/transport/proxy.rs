@@ -1,25 +1,18 @@
 //! The egress proxy. It is given the checked address and never the name, which it might resolve otherwise.
 
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, Uri};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use rustls::ClientConfig;
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tower_service::Service;
 use url::Url;
 
-use super::clients::IDLE_TIMEOUT;
 use super::failure::{Failure, Kind};
 use super::resolver::Resolver;
-
-pub type TunnelClient = Client<HttpsConnector<CheckedTunnel>, reqwest::Body>;
 
 /// Opens a CONNECT tunnel to one origin. TLS then runs inside it, against the name.
 #[derive(Clone)]
@@ -27,29 +20,14 @@ pub struct CheckedTunnel {
     tunnel: Tunnel<HttpConnector>,
     origin: Url,
     resolver: Resolver,
-    connect_timeout: Duration,
 }
 
 impl CheckedTunnel {
-    pub fn new(
-        proxy: Uri,
-        auth: Option<HeaderValue>,
-        origin: Url,
-        resolver: Resolver,
-        connect_timeout: Duration,
-    ) -> Self {
+    pub fn new(proxy: Uri, auth: Option<HeaderValue>, origin: Url, resolver: Resolver) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
         let tunnel = auth.into_iter().fold(Tunnel::new(proxy, tcp), Tunnel::with_auth);
-        Self { tunnel, origin, resolver, connect_timeout }
-    }
-
-    pub fn into_client(self, tls: ClientConfig) -> TunnelClient {
-        let connector = HttpsConnector::from((self, tls));
-        Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(connector)
+        Self { tunnel, origin, resolver }
     }
 
     async fn open(mut self) -> Result<TokioIo<TcpStream>, Failure> {
@@ -74,7 +52,6 @@ impl Service<Uri> for CheckedTunnel {
     }
 
     fn call(&mut self, _: Uri) -> Self::Future {
-        let opening = tokio::time::timeout(self.connect_timeout, self.clone().open());
-        Box::pin(async { opening.await.map_err(|_| Failure::connect_timeout())? })
+        Box::pin(self.clone().open())
     }
 }

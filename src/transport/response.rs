@@ -3,7 +3,9 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use http::HeaderMap;
+use http::{HeaderMap, Response};
+use http_body_util::BodyExt;
+use hyper::body::Body;
 use tokio::time::{Instant, timeout_at};
 
 const KEPT_HEADERS: [&str; 8] =
@@ -14,13 +16,14 @@ const DRAIN_BYTES: usize = 64 << 10;
 const DRAIN_TIME: Duration = Duration::from_millis(100);
 
 /// The first `keep` bytes, or as many as came before the deadline or an error.
-pub async fn read_body(response: &mut reqwest::Response, keep: usize, mut deadline: Instant) -> Vec<u8> {
+pub async fn read_body(response: &mut Response<reqwest::Body>, keep: usize, mut deadline: Instant) -> Vec<u8> {
     let (mut body, mut received) = (Vec::new(), 0);
-    while received <= keep + DRAIN_BYTES {
+    while received <= keep + DRAIN_BYTES && !response.is_end_stream() {
         if received >= keep {
             deadline = deadline.min(Instant::now() + DRAIN_TIME);
         }
-        let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await else { break };
+        let Ok(Some(Ok(frame))) = timeout_at(deadline, response.frame()).await else { break };
+        let Ok(chunk) = frame.into_data() else { break };
         received += chunk.len();
         body.extend(&chunk[..chunk.len().min(keep - body.len())]);
     }
@@ -29,8 +32,10 @@ pub async fn read_body(response: &mut reqwest::Response, keep: usize, mut deadli
 
 /// A JSON object in ASCII, which every database encoding can store and turn into jsonb.
 pub fn kept_headers(headers: &HeaderMap) -> String {
-    let mut json = String::from("{");
-    for (name, value) in KEPT_HEADERS.iter().filter_map(|name| Some((name, headers.get(*name)?))) {
+    let mut json = String::with_capacity(192) + "{";
+    for (name, value) in
+        headers.keys().filter(|name| KEPT_HEADERS.contains(&name.as_str())).map(|name| (name.as_str(), &headers[name]))
+    {
         json.extend([if json.len() > 1 { ",\"" } else { "\"" }, name, "\":\""]);
         for byte in value.as_bytes().iter().take(MAX_HEADER_BYTES) {
             match byte {

@@ -13,6 +13,8 @@ const MAX_BACKLOG_TURNS: usize = 48;
 const MAX_UNSETTLED: usize = 1024;
 /// How long a backlog waits for an endpoint to work off its queue, after which new deliveries skip the queue again.
 const CATCH_UP_TIME: Duration = Duration::from_millis(50);
+/// The same when the tenant has no other endpoint that could go on meanwhile.
+const SOLE_CATCH_UP_TIME: Duration = Duration::from_millis(500);
 const RECHECK: Duration = Duration::from_millis(25);
 
 /// A pass over the tables that finds tenants which no commit has named.
@@ -42,8 +44,12 @@ pub struct Intake {
 }
 
 fn must_wait(tenant: &Tenant, scheduler: &Scheduler, now: Time) -> bool {
-    tenant.unsettled.len() >= MAX_UNSETTLED
-        || now < tenant.read_at + CATCH_UP_TIME && tenant.lanes.iter().any(|lane| scheduler.is_catching_up(*lane, now))
+    let patience = match tenant.lanes.iter().filter(|lane| scheduler.is_catching_up(**lane, now)).count() {
+        0 => Duration::ZERO,
+        count if count == tenant.lanes.len() => SOLE_CATCH_UP_TIME,
+        _ => CATCH_UP_TIME,
+    };
+    tenant.unsettled.len() >= MAX_UNSETTLED || !patience.is_zero() && now < tenant.read_at + patience
 }
 
 impl Intake {

@@ -1,27 +1,31 @@
 """A receiver that speaks only HTTP/2, over TLS."""
 
+import contextlib
 import socketserver
 import ssl
 import threading
 from collections import defaultdict
+from collections.abc import Iterable
 
 import h2.config
 import h2.connection
+import h2.errors
 import h2.events
 
 
 class Http2Receiver(socketserver.ThreadingTCPServer):
-    """Answers 200, and records each request as its headers and body."""
+    """Answers 200, and records each request as its headers and body. `refusals` say how to turn the first ones away."""
 
     daemon_threads = True
 
-    def __init__(self, tls: ssl.SSLContext) -> None:
+    def __init__(self, tls: ssl.SSLContext, refusals: Iterable[str] = ()) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         tls.set_alpn_protocols(["h2"])
         self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"https://hooks.test:{self.server_address[1]}/"
         self.requests: list[tuple[dict[str, str], bytes]] = []
         self.connections = 0
+        self.refusals = list(refusals)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_: object) -> None:
@@ -45,6 +49,16 @@ class _Handler(socketserver.BaseRequestHandler):
                 elif isinstance(event, h2.events.DataReceived):
                     bodies[event.stream_id] += event.data
                     connection.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+                elif isinstance(event, h2.events.StreamEnded) and self.server.refusals:
+                    refusal = self.server.refusals.pop(0)
+                    if refusal == "GOAWAY":
+                        connection.close_connection(last_stream_id=max(event.stream_id - 2, 0))
+                        self.request.sendall(connection.data_to_send())
+                        with contextlib.suppress(OSError):
+                            while self.request.recv(65536):
+                                pass
+                        return
+                    connection.reset_stream(event.stream_id, h2.errors.ErrorCodes[refusal])
                 elif isinstance(event, h2.events.StreamEnded):
                     self.server.requests.append((headers.pop(event.stream_id), bodies.pop(event.stream_id)))
                     connection.send_headers(event.stream_id, [(":status", "200")], end_stream=True)
