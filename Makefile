@@ -36,7 +36,7 @@ reference: build python ## Write docs/reference from the extension's comments
 
 integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
 	@scripts/setup.sh proxy node prometheus
-	scripts/with-other-major.sh $(TOOLS)/pytest $(TESTS)
+	scripts/with-other-major.sh $(TOOLS)/pytest --numprocesses=3 --dist=loadfile $(TESTS)
 
 smoke: regress ## Check quickly that this server version works
 	$(TOOLS)/pytest $(SMOKE_TESTS)

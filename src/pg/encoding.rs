@@ -20,7 +20,7 @@ fn holds_utf8() -> bool {
 }
 
 fn convert(bytes: &[u8], by: unsafe fn(*const c_char, c_int, c_int) -> *mut c_char) -> Cow<'_, [u8]> {
-    if bytes.is_ascii() || holds_utf8() {
+    if holds_utf8() || bytes.is_ascii() {
         return bytes.into();
     }
     // SAFETY: both converters read `len` bytes, and return their input or a new NUL-terminated string.

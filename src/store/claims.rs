@@ -1,5 +1,7 @@
 //! Locks the rows whose results a worker is about to write, without ever waiting for one.
 
+use std::collections::HashMap;
+
 use super::reads::{Delivery, OutboxRow};
 use super::{columns, query};
 use crate::pg::spi;
@@ -41,8 +43,18 @@ fn claim(sql: &'static str, rows: &[Value], messages: &[(&str, &str)]) -> Vec<Cl
 }
 
 pub fn outbox(rows: &[&OutboxRow]) -> Vec<Claim> {
-    let messages: Vec<_> = rows.iter().map(|row| (&*row.tenant, &*row.message_id)).collect();
-    claim(query!("lock_outbox"), &columns!(rows, |row| [&row.tenant, row.seq]), &messages)
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    // Nearly all are where they were read, and free. Only the others need a search.
+    let lock = "SELECT seq, ctid FROM hookline_internal.outbox WHERE ctid = ANY ($1) FOR UPDATE SKIP LOCKED";
+    let ours: HashMap<i64, Tid> =
+        spi::write(lock, &columns!(rows, |row| [row.address]), |row| (row.take(), row.take())).into_iter().collect();
+    let others: Vec<_> = rows.iter().filter(|row| !ours.contains_key(&row.seq)).collect();
+    let messages: Vec<_> = others.iter().map(|row| (&*row.tenant, &*row.message_id)).collect();
+    let mut searched =
+        claim(query!("lock_outbox"), &columns!(others, |row| [&row.tenant, row.seq]), &messages).into_iter();
+    rows.iter().filter_map(|row| ours.get(&row.seq).copied().map(Claim::Ours).or_else(|| searched.next())).collect()
 }
 
 pub fn queue(rows: &[&Delivery]) -> Vec<Claim> {

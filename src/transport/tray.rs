@@ -25,9 +25,30 @@ impl<T> Tray<T> {
         let is_first = items.len() == 1;
         drop(items);
         if is_first {
-            // This fails only if the socket is full, and then nobody needs another byte.
-            drop((&self.bell).write(&[0]));
+            self.ring();
         }
+    }
+
+    /// Rings only for each `per_ring` items, so `announce` must follow.
+    pub fn pile(&self, item: T, per_ring: usize) {
+        let mut items = self.items.lock().unwrap();
+        items.push(item);
+        let is_enough = items.len() == per_ring;
+        drop(items);
+        if is_enough {
+            self.ring();
+        }
+    }
+
+    pub fn announce(&self) {
+        if !self.items.lock().unwrap().is_empty() {
+            self.ring();
+        }
+    }
+
+    fn ring(&self) {
+        // This fails only if the socket is full, and then nobody needs another byte.
+        drop((&self.bell).write(&[0]));
     }
 
     /// Readable when `take` may have something.

@@ -8,12 +8,13 @@ use super::tenants::{Tenant, Tenants};
 use super::waiting::Line;
 use crate::policy::time::Time;
 
-const MAX_TURNS: usize = 64;
-/// The rest of the turns are kept for backlogs.
 const MAX_FRESH_TURNS: usize = 48;
+const MAX_BACKLOG_TURNS: usize = 48;
 const MAX_UNSETTLED: usize = 1024;
 /// How long a backlog waits for an endpoint to work off its queue, after which new deliveries skip the queue again.
 const CATCH_UP_TIME: Duration = Duration::from_millis(50);
+/// The same when the tenant has no other endpoint that could go on meanwhile.
+const SOLE_CATCH_UP_TIME: Duration = Duration::from_millis(500);
 const RECHECK: Duration = Duration::from_millis(25);
 
 /// A pass over the tables that finds tenants which no commit has named.
@@ -22,6 +23,14 @@ pub struct Search {
     pub after: Arc<str>,
     /// Not only in the outbox.
     pub for_any_work: bool,
+}
+
+/// The tenants to read in one round.
+#[derive(Default)]
+pub struct Turns {
+    /// A commit has just named these.
+    pub fresh: Vec<Arc<str>>,
+    pub backlog: Vec<Arc<str>>,
 }
 
 #[derive(Default)]
@@ -35,8 +44,12 @@ pub struct Intake {
 }
 
 fn must_wait(tenant: &Tenant, scheduler: &Scheduler, now: Time) -> bool {
-    tenant.unsettled.len() >= MAX_UNSETTLED
-        || now < tenant.read_at + CATCH_UP_TIME && tenant.lanes.iter().any(|lane| scheduler.is_catching_up(*lane, now))
+    let patience = match tenant.lanes.iter().filter(|lane| scheduler.is_catching_up(**lane, now)).count() {
+        0 => Duration::ZERO,
+        count if count == tenant.lanes.len() => SOLE_CATCH_UP_TIME,
+        _ => CATCH_UP_TIME,
+    };
+    tenant.unsettled.len() >= MAX_UNSETTLED || !patience.is_zero() && now < tenant.read_at + patience
 }
 
 impl Intake {
@@ -50,6 +63,11 @@ impl Intake {
         if !self.fresh.contains(&tenant) {
             self.backlog.join(tenant);
         }
+    }
+
+    /// The round was full before these had their turn.
+    pub fn give_back(&mut self, unread: impl DoubleEndedIterator<Item = Arc<str>>) {
+        unread.rev().filter(|tenant| !self.fresh.contains(tenant)).for_each(|tenant| self.backlog.rejoin_first(tenant));
     }
 
     pub fn search_everywhere(&mut self) {
@@ -73,23 +91,25 @@ impl Intake {
         (!self.backlog.is_empty() && !scheduler.is_well_fed()).then_some(self.backlog_not_before)
     }
 
-    pub fn take_turns(&mut self, tenants: &Tenants, scheduler: &Scheduler, now: Time) -> Vec<Arc<str>> {
+    pub fn take_turns(&mut self, tenants: &Tenants, scheduler: &Scheduler, now: Time) -> Turns {
         let is_flooded =
             |name: &Arc<str>| tenants.by_name.get(name).is_some_and(|tenant| tenant.unsettled.len() >= MAX_UNSETTLED);
-        let (flooded, mut turns): (Vec<_>, Vec<_>) = self.fresh.take(MAX_FRESH_TURNS).into_iter().partition(is_flooded);
+        let (flooded, fresh): (Vec<_>, Vec<_>) = self.fresh.take(MAX_FRESH_TURNS).into_iter().partition(is_flooded);
         flooded.into_iter().for_each(|name| self.backlog.join(name));
+        let mut turns = Turns { fresh, backlog: Vec::new() };
         if scheduler.is_well_fed() || now < self.backlog_not_before {
             return turns;
         }
-        let fresh_turns = turns.len();
         for _ in 0..self.backlog.len() {
-            let Some(name) = self.backlog.take(usize::from(turns.len() < MAX_TURNS)).pop() else { break };
+            let Some(name) = self.backlog.take(usize::from(turns.backlog.len() < MAX_BACKLOG_TURNS)).pop() else {
+                break;
+            };
             match tenants.by_name.get(&name) {
                 Some(tenant) if must_wait(tenant, scheduler, now) => self.backlog.join(name),
-                _ => turns.push(name),
+                _ => turns.backlog.push(name),
             }
         }
-        if turns.len() == fresh_turns && !self.backlog.is_empty() {
+        if turns.backlog.is_empty() && !self.backlog.is_empty() {
             self.backlog_not_before = now + RECHECK;
         }
         turns

@@ -1,7 +1,7 @@
 //! What a worker has done or learned and not yet written.
 //!
 //! A fresh delivery is sent from memory while its message's outbox row stays where it is. Once all of that
-//! message's deliveries have a result, or after `LINGER`, one transaction deletes the row and writes what is
+//! message's deliveries have a result, or after `PATIENCE`, one transaction deletes the row and writes what is
 //! left: so a prompt success costs one history row, and after a crash the message is simply fanned out again.
 
 use std::collections::{HashMap, VecDeque};
@@ -11,7 +11,7 @@ use std::time::Duration;
 use slotmap::{SlotMap, new_key_type};
 
 use crate::policy::circuit::Circuit;
-use crate::policy::scheduler::{LINGER, LaneId};
+use crate::policy::scheduler::LaneId;
 use crate::policy::time::Time;
 use crate::store::chores::Chore;
 use crate::store::reads::{Delivery, OutboxRow};
@@ -19,6 +19,11 @@ use crate::store::results::{Attempt, EndpointKey, OperationalEvent};
 
 /// How long to leave a row that somebody else has locked.
 pub const LOCK_RETRY: Duration = Duration::from_millis(250);
+/// Most receivers answer within this.
+const PATIENCE: Duration = Duration::from_millis(300);
+/// No request starts during a write, so a write should take about as long as the requests in flight.
+const WORTH_A_WRITE: usize = 64;
+const USUAL_BATCH: usize = 256;
 const MAX_BATCH: usize = 1024;
 
 new_key_type! {
@@ -122,7 +127,7 @@ impl Ledger {
     pub fn open(&mut self, id: FanOutId, now: Time) {
         match self.fan_outs[id].in_memory {
             0 => self.list(id),
-            _ => self.lingering.push_back((now + LINGER, id)),
+            _ => self.lingering.push_back((now + PATIENCE, id)),
         }
     }
 
@@ -156,7 +161,7 @@ impl Ledger {
     pub fn due_at(&self, gathered_at: Time) -> Option<Time> {
         let ready = match self.ready.len() {
             0 => None,
-            count if self.is_urgent || count >= MAX_BATCH / 2 => Some(Time(0)),
+            count if self.is_urgent || count >= WORTH_A_WRITE => Some(Time(0)),
             _ => Some(gathered_at),
         };
         let deferred = (self.deferred.len() > 0).then_some(self.deferred_until);
@@ -166,8 +171,10 @@ impl Ledger {
     pub fn take_batch(&mut self, now: Time) -> Batch {
         let mut batch = if now >= self.deferred_until { std::mem::take(&mut self.deferred) } else { Batch::default() };
         let mut ready = std::mem::take(&mut self.ready);
-        self.ready.fan_outs = ready.fan_outs.split_off(ready.fan_outs.len().min(MAX_BATCH));
-        self.ready.finished = ready.finished.split_off(ready.finished.len().min(MAX_BATCH));
+        // Batches grow when the writes fall behind.
+        let part_of = |waiting: usize| (waiting / 2).clamp(USUAL_BATCH, MAX_BATCH).min(waiting);
+        self.ready.fan_outs = ready.fan_outs.split_off(part_of(ready.fan_outs.len()));
+        self.ready.finished = ready.finished.split_off(part_of(ready.finished.len()));
         batch.append(ready);
         self.is_urgent = false;
         batch

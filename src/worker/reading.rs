@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::batching::{self, Batcher};
 use super::dispatch::{Job, Member};
 use super::engine::{Engine, Mode};
-use super::intake::Search;
+use super::intake::{Search, Turns};
 use super::ledger::{FanOut, Part, Stage};
 use crate::pg::transaction;
 use crate::policy::filter::Document;
@@ -22,7 +22,10 @@ const MAX_CHORES: usize = 1000;
 const SEARCH_PAGE: usize = 256;
 pub const MAX_TENANT_LOADS: usize = 128;
 const ROUND_DELIVERIES: usize = 256;
-const LEAST_TURN_DELIVERIES: usize = 8;
+/// Short, so that the next commit does not wait for this one's backlogs.
+const LEAST_FRESH_TURN: usize = 4;
+/// Longer, as a tenant's rows are neighbours in the indexes, and it may have to be loaded for each turn.
+const LEAST_BACKLOG_TURN: usize = 32;
 const ROUND_BYTES: usize = 4 << 20;
 
 /// What a load found.
@@ -75,8 +78,8 @@ impl Engine {
         let (wanted, unwanted): (Vec<_>, Vec<_>) = fresh.into_iter().partition(is_wanted);
         let stored =
             loaded.iter().flat_map(|loaded| &loaded.requests).flatten().map(|row| (&row.tenant, &row.message_id));
-        let keys: Vec<_> = stored.chain(wanted.iter().map(|row| (&row.tenant, &row.message_id))).collect();
-        let mut messages = reads::durable_messages(&keys).into_iter();
+        let mut messages = reads::durable_messages(&stored.collect::<Vec<_>>()).into_iter();
+        let fresh_messages = reads::durable_messages_of(&wanted);
         let now = transaction::now();
         for Loaded { lane, requests, rest, gathering } in loaded {
             let mut member = |row| Member { delivery: Arc::new(row), message: messages.next().flatten() };
@@ -84,7 +87,7 @@ impl Engine {
             self.scheduler.loaded(lane, requests.into_iter().map(job).collect(), rest, now);
             gathering.into_iter().for_each(|gathering| self.scheduler.gather(lane, gathering));
         }
-        wanted.into_iter().zip(messages).for_each(|(row, message)| self.fan_out(row, message, now));
+        wanted.into_iter().zip(fresh_messages).for_each(|(row, message)| self.fan_out(row, message, now));
         unwanted.into_iter().for_each(|row| self.fan_out(row, None, now));
     }
 
@@ -142,9 +145,9 @@ impl Engine {
             return;
         };
         let found = reads::tenants_after(&search.after, search.for_any_work, SEARCH_PAGE);
-        self.intake.search = found.get(SEARCH_PAGE - 1).map(|last| Search { after: last.clone(), ..search });
-        for tenant in found.into_iter().filter(|tenant| self.share.owns(tenant)) {
-            if search.for_any_work {
+        self.intake.search = found.get(SEARCH_PAGE - 1).map(|(last, _)| Search { after: last.clone(), ..search });
+        for (tenant, has_other_work) in found.into_iter().filter(|(tenant, _)| self.share.owns(tenant)) {
+            if has_other_work {
                 self.tenants.to_load.join(tenant.clone());
             }
             self.intake.has_backlog(tenant);
@@ -152,12 +155,18 @@ impl Engine {
     }
 
     /// Those whose turn it is, and some of those that have changed or come due.
-    fn load_tenants(&mut self, turns: &[Arc<str>], now: Time) {
+    fn load_tenants(&mut self, turns: &Turns, now: Time) {
         let waiting =
             [self.tenants.to_load.take(MAX_TENANT_LOADS), self.tenants.reloads.take_due(now, MAX_TENANT_LOADS)]
                 .concat();
-        let names: HashSet<_> =
-            turns.iter().chain(&waiting).filter(|name| !self.tenants.is_current(name)).cloned().collect();
+        let names: HashSet<_> = turns
+            .fresh
+            .iter()
+            .chain(&turns.backlog)
+            .chain(&waiting)
+            .filter(|name| !self.tenants.is_current(name))
+            .cloned()
+            .collect();
         if names.is_empty() {
             return;
         }
@@ -192,8 +201,8 @@ impl Engine {
         loads.iter().zip(found).map(group).collect()
     }
 
-    fn read_outbox(&mut self, turns: Vec<Arc<str>>, now: Time) -> Vec<OutboxRow> {
-        let deliveries = (ROUND_DELIVERIES / turns.len().max(1)).max(LEAST_TURN_DELIVERIES);
+    fn outbox_ranges(&self, turns: Vec<Arc<str>>, least_deliveries: usize) -> Vec<OutboxRange> {
+        let deliveries = (ROUND_DELIVERIES / turns.len().max(1)).max(least_deliveries);
         let range = |name: Arc<str>| {
             let tenant = &self.tenants.by_name[&name];
             OutboxRange {
@@ -202,9 +211,29 @@ impl Engine {
                 tenant: name,
             }
         };
-        let ranges: Vec<_> = turns.into_iter().map(range).collect();
+        turns.into_iter().map(range).collect()
+    }
+
+    /// Every fresh turn is read, and as many of the backlogs' as fill the round.
+    fn read_turns(&mut self, turns: Turns) -> Vec<(OutboxRange, Vec<OutboxRow>)> {
+        let fresh = self.outbox_ranges(turns.fresh, LEAST_FRESH_TURN);
+        let fresh_rows = reads::outbox(&fresh, fresh.iter().map(|range| range.rows).sum());
+        let mut backlog = self.outbox_ranges(turns.backlog, LEAST_BACKLOG_TURN);
+        let most = backlog.iter().take(ROUND_DELIVERIES / LEAST_BACKLOG_TURN).map(|range| range.rows).sum();
+        let (backlog_rows, mut left) = (reads::outbox(&backlog, most), most);
+        let mut reached = 0;
+        while reached < backlog.len() && left > 0 {
+            backlog[reached].rows = backlog[reached].rows.min(left);
+            left -= backlog_rows[reached].len();
+            reached += 1;
+        }
+        self.intake.give_back(backlog.drain(reached..).map(|range| range.tenant));
+        fresh.into_iter().zip(fresh_rows).chain(backlog.into_iter().zip(backlog_rows)).collect()
+    }
+
+    fn read_outbox(&mut self, turns: Turns, now: Time) -> Vec<OutboxRow> {
         let (mut fresh, mut bytes) = (Vec::new(), 0);
-        for (range, rows) in ranges.iter().zip(reads::outbox(&ranges)) {
+        for (range, rows) in self.read_turns(turns) {
             let tenant = self.tenants.by_name.get_mut(&range.tenant).expect("a tenant is loaded before its turn");
             let (mut has_more, mut after, was_out_of_bytes) =
                 (rows.len() == range.rows, range.after, bytes >= ROUND_BYTES);

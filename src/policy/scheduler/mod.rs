@@ -288,7 +288,7 @@ impl<J: Job> Scheduler<J> {
 
     /// Whether more fan-out would only make deliveries wait in memory.
     pub fn is_well_fed(&self) -> bool {
-        self.ready >= 256 || self.ready_bytes >= MAX_READY_BYTES / 2
+        self.ready >= 128 || self.ready_bytes >= MAX_READY_BYTES / 2
     }
 
     /// Whether the lane is working off rows in the queue, and would catch up if fan-out paused.
