@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, graphile, nginx.
+# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, brokers, graphile, nginx.
 source scripts/common.sh
 
 VENV=.build/venv
@@ -121,6 +121,31 @@ need_nginx() {
         cd .build/nginx
         apt-get -qq download nginx nginx-light || { apt_get update && apt-get -qq download nginx nginx-light; }
         for package in *.deb; do dpkg --extract "$package" .; done
+    )
+}
+
+# Installing these packages would start their servers, and Erlang's port mapper.
+need_brokers() {
+    local servers=(redis-server nats-server rabbitmq-server)
+    [[ -e .build/brokers/unpacked ]] && return
+    if ! have apt-get; then
+        for server in "${servers[@]}"; do have "$server" || die "please install $server, and try again"; done
+        return
+    fi
+    say "unpacking ${servers[*]} into .build/brokers"
+    mkdir -p .build/brokers
+    (
+        cd .build/brokers
+        download() {
+            apt-get --simulate --reinstall --no-install-recommends install redis-tools "${servers[@]}" |
+                awk '$1 == "Inst" { print $2 }' | xargs apt-get -qq -o APT::Sandbox::User="$(id -un)" download
+        }
+        download || { apt_get update && download; }
+        for package in *.deb; do dpkg --extract "$package" .; done
+        rm ./*.deb
+        # Debian's script ignores this variable.
+        [[ ! -e usr/lib/erlang/bin/erl ]] || sed -i "s|ROOTDIR=/usr/lib/erlang|ROOTDIR=\$ERL_ROOTDIR|" usr/lib/erlang/bin/erl
+        touch unpacked
     )
 }
 
