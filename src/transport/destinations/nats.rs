@@ -1,0 +1,184 @@
+//! NATS JetStream. A publish is a request, which the stream that stored it answers.
+
+use std::pin::pin;
+
+use async_nats::connection::State;
+use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, Event, HeaderMap, Request, RequestErrorKind};
+use futures_util::future::{Either, select, select_ok};
+use serde_json::Value;
+use tokio::sync::broadcast::{self, error::RecvError};
+
+use super::access::{Access, Credentials};
+use super::config::{self, Server};
+use super::letter::Letter;
+use super::{Attempted, Destination, refused, too_large};
+use crate::policy::error::Result;
+use crate::policy::options::Node;
+use crate::transport::failure::{Failure, Kind};
+
+const MAX_SUBJECT_BYTES: usize = 255;
+const KEPT_EVENTS: usize = 256;
+
+pub struct Nats {
+    servers: Vec<Server>,
+}
+
+pub enum Subject {
+    Fixed(String),
+    Prefix(String),
+}
+
+pub struct Client {
+    client: async_nats::Client,
+    events: broadcast::Sender<Event>,
+}
+
+fn is_reserved(character: char) -> bool {
+    character.is_whitespace() || character.is_control() || ".*>".contains(character)
+}
+
+fn read_subject(node: &Node, may_end_in_dot: bool) -> Result<String> {
+    let bare = |text: &str| text.strip_suffix('.').filter(|_| may_end_in_dot).unwrap_or(text).to_owned();
+    // Those that start with $ or _INBOX are the server's own API, and other clients' replies.
+    let is_valid = |text: &str| {
+        !text.starts_with('$')
+            && !text.starts_with("_INBOX")
+            && bare(text).split('.').all(|token| !token.is_empty() && !token.contains(is_reserved))
+    };
+    let what = "dot-separated parts without spaces, * or >, not starting with $ or _INBOX";
+    config::name(node, MAX_SUBJECT_BYTES, what, is_valid).map(|text| bare(&text))
+}
+
+fn log_in(credentials: &Credentials) -> Attempted<ConnectOptions> {
+    let (options, given) = (ConnectOptions::new(), |name| credentials.get(name).map(String::from));
+    if let Some(file) = credentials.get("creds") {
+        options.credentials(file).map_err(|_| Kind::Config.because("credentials.creds is not a NATS credentials file"))
+    } else if let Some((user, password)) = given("username").zip(given("password")) {
+        Ok(options.user_and_password(user, password))
+    } else if let Some(seed) = given("nkey_seed") {
+        Ok(options.nkey(seed))
+    } else {
+        Ok(given("token").into_iter().fold(options, ConnectOptions::token))
+    }
+}
+
+fn connect_failure(error: ConnectError) -> Failure {
+    match error.kind() {
+        ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => refused("the login", error),
+        ConnectErrorKind::TimedOut => Failure::connect_timeout(),
+        ConnectErrorKind::Tls => Kind::Tls.because(format_args!("TLS failed: {error}")),
+        _ => Failure::of_exchange(&error),
+    }
+}
+
+async fn connect_to(server: &Server, access: &Access) -> Attempted<Client> {
+    access.resolve(server).await?;
+    let events = broadcast::Sender::new(KEPT_EVENTS);
+    let heard = events.clone();
+    let options = log_in(&access.credentials)?
+        .name("hookline")
+        .require_tls(server.uses_tls)
+        .tls_client_config(access.tls()?)
+        .connection_timeout(access.network.connect_timeout)
+        .request_timeout(None)
+        .ignore_discovered_servers()
+        // The pool reconnects. Zero would mean for ever.
+        .max_reconnects(1)
+        .event_callback(move |event| std::future::ready(drop(heard.send(event))));
+    Ok(Client { client: options.connect(format!("nats://{server}")).await.map_err(connect_failure)?, events })
+}
+
+/// Neither a refused publish nor a lost socket answers the request.
+async fn first_trouble(mut events: broadcast::Receiver<Event>, subject: &str) -> Failure {
+    loop {
+        match events.recv().await {
+            Ok(Event::ServerError(error)) if error.to_string().to_lowercase().contains(&quoted(subject)) => {
+                return refused("with an error", error);
+            }
+            Ok(Event::Disconnected) | Err(RecvError::Closed) => {
+                return Kind::Connect.because("the connection failed: the server hung up");
+            }
+            Ok(_) | Err(RecvError::Lagged(_)) => {}
+        }
+    }
+}
+
+fn quoted(subject: &str) -> String {
+    format!("\"{}\"", subject.to_lowercase())
+}
+
+fn read_acknowledgement(reply: &[u8]) -> Attempted {
+    let reply: Value = serde_json::from_slice(reply).unwrap_or_default();
+    match reply.get("error") {
+        Some(error) => {
+            let code = format_args!("JetStream error {}", error["err_code"]);
+            let failure = refused(code, error["description"].as_str().unwrap_or_default());
+            Err(if error["code"] == 429 { Failure { kind: Kind::Throttled, ..failure } } else { failure })
+        }
+        None if reply["stream"].is_string() && reply["seq"].is_number() => Ok(()),
+        None => Err(refused("without an acknowledgement", "the reply is from a subscriber, not from a stream")),
+    }
+}
+
+impl Destination for Nats {
+    type Place = Subject;
+    type Client = Client;
+
+    const CONFIG_KEYS: &[&str] = &["url"];
+    const PLACE_KEYS: &[&str] = &["subject", "prefix"];
+    const CREDENTIALS: &[&[&str]] = &[&[], &["username", "password"], &["token"], &["nkey_seed"], &["creds"]];
+    /// The most that a server can be set to. Its own limit is known once it is connected.
+    const MAX_BYTES: usize = 64 << 20;
+
+    fn read(config: &Node) -> Result<Self> {
+        let node = config.require("url")?;
+        let server = |text| {
+            Server::read(&config::url(text, &node, &["nats", "tls"])?, &node, config, [("nats", 4222), ("tls", 4222)])
+        };
+        Ok(Self { servers: config::list(&node)?.into_iter().map(server).collect::<Result<_>>()? })
+    }
+
+    fn read_place(&self, keys: &Node) -> Result<Subject> {
+        match (keys.get("subject"), keys.get("prefix")) {
+            (Some(_), Some(_)) => Err(keys.fault("cannot have both subject and prefix", "Remove one of them.")),
+            (Some(subject), None) => read_subject(&subject, false).map(Subject::Fixed),
+            (None, Some(prefix)) => read_subject(&prefix, true).map(Subject::Prefix),
+            (None, None) => Ok(Subject::Prefix("hookline".into())),
+        }
+    }
+
+    fn check_credentials(&self, credentials: &Credentials) -> Attempted {
+        log_in(credentials).map(drop)
+    }
+
+    async fn connect(&self, access: Access) -> Attempted<Client> {
+        Ok(select_ok(self.servers.iter().map(|server| Box::pin(connect_to(server, &access)))).await?.0)
+    }
+
+    fn is_open(client: &Client) -> bool {
+        client.client.connection_state() == State::Connected
+    }
+
+    async fn publish(&self, Client { client, events }: &Client, subject: &Subject, letter: &Letter) -> Attempted {
+        let subject = match subject {
+            Subject::Fixed(subject) => subject.clone(),
+            Subject::Prefix(prefix) => {
+                format!("{prefix}.{}.{}", letter.tenant.replace(is_reserved, "_"), letter.event_type)
+            }
+        };
+        let mut headers = HeaderMap::new();
+        headers.insert("Nats-Msg-Id", letter.id.as_str());
+        letter.attributes().for_each(|(name, value)| headers.insert(name, &*value));
+        let trouble = pin!(first_trouble(events.subscribe(), &subject));
+        let request = Request::new().payload(letter.body.clone()).headers(headers);
+        match select(pin!(client.send_request(subject.clone(), request)), trouble).await {
+            Either::Left((Ok(reply), _)) => read_acknowledgement(&reply.payload),
+            Either::Left((Err(error), _)) => Err(match error.kind() {
+                RequestErrorKind::NoResponders => refused("that no stream takes the subject", &subject),
+                RequestErrorKind::MaxPayloadExceeded => too_large(letter.size(), client.max_payload()),
+                _ => Failure::of_exchange(&error),
+            }),
+            Either::Right((failure, _)) => Err(failure),
+        }
+    }
+}

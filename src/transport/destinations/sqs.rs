@@ -1,0 +1,61 @@
+//! Amazon SQS.
+
+use serde_json::{Value, json};
+
+use super::access::Access;
+use super::aws::{self, Grouping, Service};
+use super::letter::Letter;
+use super::{Attempted, Destination, config};
+use crate::policy::error::Result;
+use crate::policy::options::Node;
+
+pub struct Sqs(Service);
+
+pub struct Queue {
+    /// It goes into the request's body, and is never contacted.
+    url: String,
+    grouping: Grouping,
+}
+
+impl Destination for Sqs {
+    type Place = Queue;
+    type Client = Access;
+
+    const CONFIG_KEYS: &[&str] = aws::CONFIG_KEYS;
+    const PLACE_KEYS: &[&str] = &["queue_url", "message_group_id"];
+    const CREDENTIALS: &[&[&str]] = aws::CREDENTIALS;
+    const MAX_BYTES: usize = aws::MAX_MESSAGE_BYTES;
+    const IS_XML_TEXT: bool = true;
+    const IS_STATEFUL: bool = false;
+
+    fn read(config: &Node) -> Result<Self> {
+        Service::read(config, "sqs").map(Self)
+    }
+
+    fn read_place(&self, keys: &Node) -> Result<Queue> {
+        let node = keys.require("queue_url")?;
+        let url = config::url_of(&node, &["https", "http"])?;
+        let path = url.path().trim_matches('/');
+        if !path.contains('/') || self.0.is_standard && url.host() != self.0.url.host() {
+            return Err(node.expected(format_args!("a queue of the connection's region, as in {}ACCOUNT/NAME", self.0.url)));
+        }
+        Ok(Queue { grouping: Grouping::read(keys, path)?, url: url.as_str().trim_end_matches('/').into() })
+    }
+
+    async fn connect(&self, access: Access) -> Attempted<Access> {
+        Ok(access)
+    }
+
+    async fn publish(&self, access: &Access, queue: &Queue, letter: &Letter) -> Attempted {
+        let typed = |(name, value)| (name, json!({"DataType": "String", "StringValue": value}));
+        let attributes: Value = letter.attributes().map(typed).collect();
+        let mut input = json!({"QueueUrl": queue.url, "MessageBody": letter.text(), "MessageAttributes": attributes});
+        queue.grouping.parameters(letter).into_iter().for_each(|(name, value)| input[name] = value.into());
+        let reply = self.0.send(self.0.action("1.0", "AmazonSQS.SendMessage", &input), access).await?;
+        reply.acknowledged(reply.json()["MessageId"].is_string())
+    }
+
+    async fn probe(&self, access: &Access) -> Attempted {
+        self.0.probe(self.0.action("1.0", "AmazonSQS.ListQueues", &json!({"MaxResults": 1})), access).await
+    }
+}
