@@ -20,7 +20,8 @@ extension_sql_file!("../sql/schema/35_control.sql", name = "control", requires =
 extension_sql_file!("../sql/schema/36_catalog.sql", name = "catalog", requires = ["control"]);
 extension_sql_file!("../sql/schema/37_versions.sql", name = "versions", requires = ["catalog"]);
 extension_sql_file!("../sql/schema/38_watches.sql", name = "watches", requires = ["versions"]);
-extension_sql_file!("../sql/schema/40_views.sql", name = "views", requires = ["watches"]);
+extension_sql_file!("../sql/schema/39_connections.sql", name = "connections", requires = ["watches"]);
+extension_sql_file!("../sql/schema/40_views.sql", name = "views", requires = ["connections"]);
 extension_sql_file!("../sql/schema/41_health.sql", name = "health", requires = ["views"]);
 extension_sql_file!("../sql/schema/42_explain.sql", name = "explain", requires = ["health"]);
 extension_sql_file!("../sql/schema/43_view_comments.sql", name = "view_comments", requires = ["explain"]);

@@ -32,7 +32,8 @@ CREATE TABLE hookline_internal.endpoint_ids (
 CREATE TABLE hookline_internal.endpoints (
     id               text COLLATE "C" NOT NULL,
     tenant_id        text COLLATE "C" NOT NULL,
-    url              text NOT NULL,
+    url              text,
+    destination      jsonb CHECK ((destination IS NULL) <> (url IS NULL)),
     description      text,
     event_types      text[],
     filter           jsonb,
@@ -72,6 +73,19 @@ CREATE TABLE hookline_internal.endpoints (
 );
 CREATE INDEX endpoints_by_tenant ON hookline_internal.endpoints (tenant_id, created_at, id);
 CREATE INDEX endpoints_by_age ON hookline_internal.endpoints (created_at, id);
+CREATE INDEX endpoints_by_connection ON hookline_internal.endpoints ((destination ->> 'connection')) WHERE destination IS NOT NULL;
+
+CREATE TABLE hookline_internal.connections (
+    name             text COLLATE "C" PRIMARY KEY,
+    type             text NOT NULL,
+    config           jsonb NOT NULL,
+    -- These two are sealed when there are encryption keys.
+    credentials      text,
+    tls              text,
+    credential_names text[] NOT NULL,
+    created_at       timestamptz NOT NULL DEFAULT clock_timestamp(),
+    updated_at       timestamptz NOT NULL DEFAULT clock_timestamp()
+);
 
 -- Apart from endpoints, so that an admin's open transaction never holds up the circuit breaker.
 CREATE TABLE hookline_internal.endpoint_health (

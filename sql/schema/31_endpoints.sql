@@ -63,7 +63,7 @@ COMMENT ON FUNCTION hookline.generate_encryption_key IS 'A new line for the file
 CREATE FUNCTION hookline.reseal_secrets() RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_reseal_secrets';
 COMMENT ON FUNCTION hookline.reseal_secrets IS
-    'Encrypts all secrets and credentials with the primary key. Returns how many endpoints and sources it rewrote.';
+    'Encrypts all secrets and credentials with the primary key. Returns how many endpoints, sources and connections it rewrote.';
 
 CREATE FUNCTION hookline_internal.insert_endpoint(document jsonb) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -76,13 +76,15 @@ BEGIN
     END IF;
     endpoint.health_epoch := nextval('hookline_internal.send_order');
     endpoint.updated_at := endpoint.created_at;
+    -- Only an operator can choose a destination, so it needs no challenge.
+    endpoint.verified_at := CASE WHEN endpoint.destination IS NOT NULL THEN endpoint.created_at END;
     INSERT INTO hookline_internal.endpoints SELECT (endpoint).*;
     PERFORM hookline_internal.endpoint_changed('create_endpoint', endpoint.tenant_id, endpoint.id, NULL);
     RETURN true;
 END
 $$;
 
--- Saves the options of an endpoint that the caller has locked. A new URL starts with a clean record.
+-- Saves the options of an endpoint that the caller has locked. A new URL or destination starts with a clean record.
 CREATE FUNCTION hookline_internal.save_endpoint(action text, document jsonb, replaced text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -90,14 +92,16 @@ DECLARE
     before jsonb := hookline_internal.public_endpoint(n.id);
 BEGIN
     UPDATE hookline_internal.endpoints e
-    SET url = n.url, description = n.description, event_types = n.event_types, filter = n.filter, timeout = n.timeout,
+    SET url = n.url, destination = n.destination, description = n.description, event_types = n.event_types, filter = n.filter, timeout = n.timeout,
         retry_policy = n.retry_policy, rate_limit = n.rate_limit, max_in_flight = n.max_in_flight,
         legacy_signature = n.legacy_signature, metadata = n.metadata, signing = n.signing, secret = n.secret,
         previous_secrets = n.previous_secrets, headers = n.headers, auth = n.auth, tls = n.tls,
         version = n.version, payload_mode = n.payload_mode, transform = n.transform, batch = n.batch,
         header_names = n.header_names, auth_type = n.auth_type, file_backed = n.file_backed,
-        verified_at = CASE WHEN e.url = n.url THEN n.verified_at END,
-        health_epoch = CASE WHEN e.url = n.url THEN e.health_epoch ELSE nextval('hookline_internal.send_order') END,
+        verified_at = CASE WHEN e.url = n.url OR e.destination = n.destination THEN n.verified_at
+                           WHEN n.destination IS NOT NULL THEN clock_timestamp() END,
+        health_epoch = CASE WHEN e.url = n.url OR e.destination = n.destination THEN e.health_epoch
+                            ELSE nextval('hookline_internal.send_order') END,
         updated_at = clock_timestamp()
     WHERE e.id = n.id AND e.tenant_id = n.tenant_id;
     PERFORM hookline_internal.endpoint_changed(action, n.tenant_id, n.id, before, replaced);

@@ -61,9 +61,9 @@ BEGIN
     UPDATE hookline_internal.history h SET response_body = NULL, response_headers = NULL
     WHERE h.batch_id = ANY (ARRAY(SELECT DISTINCT own.batch_id FROM hookline_internal.history own WHERE own.message_id = ANY (message_ids)))
       AND (h.response_body IS NOT NULL OR h.response_headers IS NOT NULL);
-    -- A user's function may have quoted the payload in its error.
+    -- A user's function or a broker may have quoted the payload in its error.
     UPDATE hookline_internal.history h SET error = split_part(h.error, ': ', 1)
-    WHERE h.message_id = ANY (message_ids) AND h.error LIKE 'the downgrade %: %';
+    WHERE h.message_id = ANY (message_ids) AND h.error ~ '^the (downgrade|destination) .*: ';
     IF erased > 0 THEN
         PERFORM hookline_internal.tenant_changed(message.tenant_id);
     END IF;

@@ -5,7 +5,7 @@ SELECT e.id, e.tenant_id, e.url, e.description, e.status, e.disabled_reason, e.e
        h.open_until AS circuit_open_until, coalesce(h.consecutive_failures, 0) AS consecutive_failures, h.failing_since,
        e.verified_at, e.filter, e.signing, e.auth_type, e.header_names, e.tls IS NOT NULL AS has_tls, e.timeout,
        e.retry_policy, e.rate_limit, e.max_in_flight, e.legacy_signature, e.metadata, e.disabled_at, e.created_at, e.updated_at,
-       e.version, e.payload_mode, e.transform, e.batch
+       e.version, e.payload_mode, e.transform, e.batch, e.destination
 FROM hookline_internal.endpoints e
 LEFT JOIN hookline_internal.endpoint_health h ON h.tenant_id = e.tenant_id AND h.endpoint_id = e.id AND h.epoch = e.health_epoch;
 

@@ -70,6 +70,7 @@ BEGIN
     key_problem := hookline_internal.key_problem(ARRAY(
         SELECT split_part(sealed, ':', 3)
         FROM (SELECT secrets || verify_token FROM hookline_internal.sources
+              UNION ALL SELECT ARRAY[credentials, tls] FROM hookline_internal.connections
               UNION ALL SELECT secrets FROM hookline_internal.source_accounts) s (secrets), unnest(s.secrets) sealed
         WHERE sealed LIKE 'enc:%'
         UNION

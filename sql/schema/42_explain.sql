@@ -112,7 +112,9 @@ BEGIN
             state := delivery.status;
             reason := CASE state
                 WHEN 'delivering' THEN format('attempt %s is under way', delivery.attempts + 1)
-                WHEN 'succeeded' THEN format('delivered at %s', delivery.completed_at)
+                WHEN 'succeeded' THEN format('delivered at %s', delivery.completed_at) || coalesce(
+                    (SELECT ' to the ' || regexp_replace(h.url, ':', ' ') FROM hookline_internal.history h
+                     WHERE h.delivery_id = delivery.id AND h.status = 'succeeded' AND h.url !~ '^https?:'), '')
                 WHEN 'dead' THEN format('gave up after %s attempts: %s', delivery.attempts, delivery.last_error)
                 ELSE format('cancelled at %s', delivery.completed_at) END;
         END IF;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::arguments::network_config;
+use super::destination;
 use super::secrets::{is_file, keyring, new_secret, seal_secret};
 use crate::pg::units::DatabaseUnits;
 use crate::policy::auth::{Auth, Tls};
@@ -114,12 +115,14 @@ impl Editor {
             self.replace_secret(supplied, before.signing)?;
         }
         let endpoint = &self.endpoint;
+        destination::check_alone(endpoint)?;
         if endpoint.legacy_signature.is_some() && endpoint.signing != Scheme::Hmac {
             return Err(
                 Code::InvalidOption.error("legacy_signature needs hmac signing", "Clear it, or use signing => 'hmac'.")
             );
         }
         let is_repointed = (&before.url, &before.legacy_signature) != (&endpoint.url, &endpoint.legacy_signature)
+            || before.destination != endpoint.destination
             || self.replaced.iter().any(|name| ["auth", "tls"].contains(name));
         if is_repointed && !endpoint.file_backed.is_empty() && !self.is_superuser {
             return Err(needs_superuser("change where an endpoint with a file: secret sends it"));
@@ -131,11 +134,8 @@ impl Editor {
         let coded = |code| node.clone().map(|node| node.coded(code));
         let (endpoint, node) = (&mut self.endpoint, node.as_ref());
         match name {
-            "url" => {
-                let missing =
-                    || Code::InvalidUrl.error("url is required", "Pass the https:// URL that webhooks are posted to.");
-                endpoint.url = read_url(node.ok_or_else(missing)?, "url")?;
-            }
+            "url" => endpoint.url = node.map(|node| read_url(node, "url")).transpose()?,
+            "destination" => endpoint.destination = node.map(destination::read).transpose()?,
             "event_types" => {
                 endpoint.event_types = coded(Code::InvalidEventType).as_ref().map(read_patterns).transpose()?
             }
@@ -179,11 +179,7 @@ impl Editor {
             }
             "transform" => endpoint.transform = checked(coded(Code::InvalidTransform).as_ref(), Transform::read)?,
             "batch" => endpoint.batch = checked(node, |node| BatchRules::read(node, &DatabaseUnits))?,
-            _ if node.is_none() => {}
-            _ => {
-                return Err(Code::NotSupported
-                    .error(format!("this version does not support {name}"), format!("Leave {name} out.")));
-            }
+            _ => unreachable!("{name} is not an option"),
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use super::arguments::{json, optional_text, required, text};
 use super::endpoint_options::{Editor, NAMES};
-use super::secrets;
+use super::{destination, secrets};
 use crate::pg::call::Call;
 use crate::pg::transaction;
 use crate::pg::value::Value;
@@ -35,7 +35,7 @@ pub fn create_endpoint(call: &Call) -> Result<Value> {
     let options = options.map(|(name, value)| Ok((name, json(value, name)?))).collect::<Result<serde_json::Value>>()?;
     let endpoint = StoredEndpoint { id: read_id(id)?, tenant_id, ..StoredEndpoint::default() };
     let mut editor = Editor { endpoint, replaced: Vec::new(), is_superuser: transaction::is_superuser() };
-    editor.apply(&options)?;
+    editor.apply(&destination::with_function_resolved(options)?)?;
     let mut endpoint = editor.endpoint;
     endpoint.presence.created_at = transaction::now();
     let is_new = as_owner(|| {
@@ -61,7 +61,7 @@ pub fn update_endpoint(call: &Call) -> Result<Value> {
     if changes.get("secret").is_some_and(serde_json::Value::is_null) {
         return Err(Code::InvalidSecret.error("secret cannot be cleared", "Use rotate_secret to have a new one made."));
     }
-    let is_superuser = transaction::is_superuser();
+    let (changes, is_superuser) = (destination::with_function_resolved(changes)?, transaction::is_superuser());
     let has_changed = as_owner(|| {
         let before = endpoints::lock(&id);
         let mut editor = Editor { endpoint: before.clone(), replaced: Vec::new(), is_superuser };

@@ -2,6 +2,8 @@
 
 mod arguments;
 mod catalog;
+mod connections;
+mod destination;
 mod endpoint_options;
 mod endpoints;
 mod inbox;
@@ -24,6 +26,10 @@ crate::pg::call::sql_functions! {
     "hookline_create_endpoint" => endpoints::create_endpoint,
     "hookline_update_endpoint" => endpoints::update_endpoint,
     "hookline_verify_endpoint" => verify::verify_endpoint,
+    "hookline_create_connection" => connections::create_connection,
+    "hookline_update_connection" => connections::update_connection,
+    "hookline_drop_connection" => connections::drop_connection,
+    "hookline_test_connection" => connections::test_connection,
     "hookline_sign" => secrets::sign,
     "hookline_endpoint_secret" => secrets::endpoint_secret,
     "hookline_rotate_secret" => secrets::rotate_secret,

@@ -17,7 +17,7 @@ use crate::policy::settings::Settings;
 use crate::store::control::{Control, as_owner};
 use crate::store::{endpoints, ids};
 use crate::transport::attempt::{Outcome, Request};
-use crate::transport::io_thread::IoThread;
+use crate::transport::io_thread::{Errand, IoThread};
 use crate::transport::network::Network;
 use crate::transport::target::Target;
 
@@ -25,7 +25,7 @@ const EVENT_TYPE: &str = "endpoint.verification";
 const MAX_REPLY_BYTES: usize = 64 << 10;
 
 /// A cancel drops the thread's channel, which ends the request.
-fn attempt_and_wait(request: Request) -> Result<Outcome> {
+pub fn attempt_and_wait(request: impl Errand) -> Result<Outcome> {
     let io = process::with_signals_blocked(IoThread::spawn)
         .map_err(|error| Code::Unavailable.error(format!("cannot start a thread: {error}"), "Try again."))?;
     io.submit(vec![((), request)]);
@@ -45,6 +45,10 @@ pub fn verify_endpoint(call: &Call) -> Result<Value> {
         return Err(Code::Unavailable.error("hookline.enabled is off, so nothing is sent", "Turn it on and reload."));
     }
     let (endpoint, settings) = as_owner(|| (endpoints::read(&id), Control::read().settings()));
+    if endpoint.destination.is_some() {
+        return Err(Code::NotSupported
+            .error("a destination cannot answer a challenge", "It needs none. Use test_connection or send_test."));
+    }
     let challenge = hex::encode(rand::random::<[u8; 16]>());
     let data = format!(r#"{{"challenge":"{challenge}"}}"#);
     let content = Content { event_type: EVENT_TYPE, data: &data, ..Content::default() };
@@ -64,6 +68,7 @@ pub fn verify_endpoint(call: &Call) -> Result<Value> {
             .as_ref()
             .and_then(|timeout| DatabaseUnits.duration(timeout))
             .unwrap_or(settings.timeout),
+        ordering_key: None,
         max_response_bytes: MAX_REPLY_BYTES,
     })?;
     let is_echoed = String::from_utf8_lossy(&outcome.response_body.unwrap_or_default()).contains(&challenge);

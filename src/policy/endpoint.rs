@@ -76,12 +76,30 @@ impl Presence {
     }
 }
 
+/// A row of the table `connections`. `credentials` and `tls` may be sealed, and open to JSON.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoredConnection {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// With `true` in the place of a `tls` object.
+    pub config: Value,
+    pub credentials: Option<String>,
+    pub tls: Option<String>,
+    pub credential_names: Vec<String>,
+}
+
 /// A row of the table `endpoints`, as JSON carries it in and out.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredEndpoint {
     pub id: String,
     pub tenant_id: String,
-    pub url: String,
+    /// It has either this or a destination.
+    pub url: Option<String>,
+    pub destination: Option<Value>,
+    /// The one that the destination names, as a worker reads it with the row.
+    #[serde(skip_serializing)]
+    pub connection: Option<StoredConnection>,
     pub description: Option<String>,
     pub event_types: Option<Vec<String>>,
     pub filter: Option<Value>,

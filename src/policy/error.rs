@@ -15,6 +15,7 @@ pub enum Code {
     InvalidSecret,
     InvalidOption,
     AlreadyExists,
+    InUse,
     PermissionDenied,
     NotSupported,
     /// The server or database is not in a state to do this.
@@ -36,6 +37,7 @@ impl Code {
             Self::InvalidSecret => "invalid_secret",
             Self::InvalidOption => "invalid_option",
             Self::AlreadyExists => "already_exists",
+            Self::InUse => "in_use",
             Self::PermissionDenied => "permission_denied",
             Self::NotSupported => "not_supported",
             Self::Unavailable => "unavailable",

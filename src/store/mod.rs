@@ -3,8 +3,10 @@
 pub mod catalog;
 pub mod chores;
 pub mod claims;
+pub mod connections;
 pub mod control;
 pub mod endpoints;
+pub mod function_deliveries;
 pub mod ids;
 pub mod inbox;
 pub mod messages;

@@ -39,10 +39,11 @@ impl<'a> Progress<'a> {
         Some(&self.outcome()?.failure.as_ref()?.message)
     }
 
-    /// Without the words of a user's function, which may quote the payload.
+    /// Without the words of a user's function or of a broker, which may quote the payload.
     pub fn bare_error(self) -> Option<&'a str> {
         let error = self.error()?;
-        Some(error.split_once(": ").filter(|_| error.starts_with("the downgrade ")).map_or(error, |(bare, _)| bare))
+        let quotes = ["the downgrade ", "the destination "].iter().any(|start| error.starts_with(start));
+        Some(error.split_once(": ").filter(|_| quotes).map_or(error, |(bare, _)| bare))
     }
 }
 

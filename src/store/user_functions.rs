@@ -51,6 +51,16 @@ pub fn call_handler(function: &UserFunction, event: Value) {
     spi::execute(interned(format!("SELECT {}($1)", function.name)), &[event]);
 }
 
+/// Only in the functions' process, and as the function's role.
+pub fn call_destination(function: &UserFunction, body: &str, headers: &serde_json::Value) {
+    spi::execute(interned(format!("SELECT {}($1, $2)", function.name)), &[Value::of(body), Value::jsonb(headers)]);
+}
+
+/// Raises an error if there is none.
+pub fn role_named(name: &str) -> Oid {
+    spi::write("SELECT $1::pg_catalog.regrole", &[Value::of(name)], |row| row.take()).remove(0)
+}
+
 /// What one role left in the session must not reach the next, nor Hookline's own statements.
 pub fn discard_session_state() {
     spi::execute("CLOSE ALL; RESET ALL; DEALLOCATE ALL; DISCARD SEQUENCES; DISCARD TEMP", &[]);

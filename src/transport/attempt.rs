@@ -9,6 +9,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, StatusCode};
 use tokio::time::{Instant, timeout_at};
 
+use super::destinations::outlet::FunctionCall;
 use super::failure::{Failure, Kind};
 use super::network::{Exchange, Network, basic_auth, secret_header};
 use super::target::Target;
@@ -25,6 +26,7 @@ pub struct Request {
     pub network: Arc<Network>,
     pub target: Arc<Target>,
     pub parcel: Parcel,
+    pub ordering_key: Option<Arc<str>>,
     pub timeout: Duration,
     pub max_response_bytes: usize,
 }
@@ -40,6 +42,8 @@ pub struct Outcome {
     pub response_headers: Option<String>,
     pub response_body: Option<Vec<u8>>,
     pub retry_after: Option<Duration>,
+    /// Set if the attempt is not over, as its destination is a function.
+    pub call: Option<Box<FunctionCall>>,
 }
 
 fn now() -> Time {
@@ -60,6 +64,9 @@ impl Request {
     async fn exchange(&self) -> Result<Outcome, Failure> {
         #[cfg(feature = "fault-injection")]
         assert!(self.parcel.event_type() != "fault.panic", "injected fault");
+        if let Some(outlet) = &self.target.outlet {
+            return Box::pin(outlet.deliver(self, now())).await;
+        }
         let deadline = Instant::now() + self.timeout;
         let timed_out =
             |_| Kind::Timeout.because(format_args!("timed out: no response within {}", describe(self.timeout)));

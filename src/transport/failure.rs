@@ -15,6 +15,10 @@ pub enum Kind {
     Redirect,
     Blocked,
     Config,
+    /// A broker, cloud service or function did not take the message.
+    Destination,
+    /// The same, because it is being sent too much.
+    Throttled,
     /// This process ran out of descriptors. That is no fault of the endpoint's, so it is no attempt.
     Exhausted,
 }
@@ -30,6 +34,7 @@ impl Kind {
             Self::Redirect => "redirect",
             Self::Blocked => "blocked",
             Self::Config => "config",
+            Self::Destination | Self::Throttled => "destination",
         }
     }
 

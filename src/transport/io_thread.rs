@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::attempt::{Outcome, Request};
@@ -14,17 +15,34 @@ const MAX_LOOKUP_THREADS: usize = 512;
 const LOOKUP_STACK_BYTES: usize = 512 << 10;
 const STACK_BYTES: usize = 8 << 20;
 
+/// What the thread can be asked to do.
+pub trait Errand: Send + 'static {
+    fn run(self) -> impl Future<Output = Outcome> + Send;
+}
+
+impl Errand for Request {
+    fn run(self) -> impl Future<Output = Outcome> + Send {
+        self.attempt()
+    }
+}
+
+impl Errand for BoxFuture<'static, Outcome> {
+    fn run(self) -> impl Future<Output = Outcome> + Send {
+        self
+    }
+}
+
 /// Dropping this abandons the requests in flight and waits for nothing.
-pub struct IoThread<K> {
-    requests: UnboundedSender<Vec<(K, Request)>>,
+pub struct IoThread<K, E = Request> {
+    requests: UnboundedSender<Vec<(K, E)>>,
     returns: Arc<Tray<(K, Outcome)>>,
 }
 
-impl<K: Send + 'static> IoThread<K> {
+impl<K: Send + 'static, E: Errand> IoThread<K, E> {
     /// Call this with all signals blocked: the new threads inherit the mask, and must never run a handler.
     pub fn spawn() -> io::Result<Self> {
         let returns = Arc::new(Tray::new()?);
-        let (requests, mut inbox) = unbounded_channel::<Vec<(K, Request)>>();
+        let (requests, mut inbox) = unbounded_channel::<Vec<(K, E)>>();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .max_blocking_threads(MAX_LOOKUP_THREADS)
@@ -35,7 +53,7 @@ impl<K: Send + 'static> IoThread<K> {
             while let Some(batch) = inbox.recv().await {
                 for (key, request) in batch {
                     let returns = thread_returns.clone();
-                    tokio::spawn(async move { returns.put((key, request.attempt().await)) });
+                    tokio::spawn(async move { returns.put((key, request.run().await)) });
                 }
             }
         };
@@ -46,7 +64,7 @@ impl<K: Send + 'static> IoThread<K> {
         Ok(Self { requests, returns })
     }
 
-    pub fn submit(&self, requests: Vec<(K, Request)>) {
+    pub fn submit(&self, requests: Vec<(K, E)>) {
         assert!(requests.is_empty() || self.requests.send(requests).is_ok(), "the I/O thread has ended");
     }
 

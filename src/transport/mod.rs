@@ -2,6 +2,7 @@
 
 pub mod attempt;
 mod clients;
+pub mod destinations;
 pub mod failure;
 pub mod guard;
 pub mod io_thread;

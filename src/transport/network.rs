@@ -1,5 +1,6 @@
 //! Sends one HTTP request under the server's configuration: guard, proxy, trust roots and pooled connections.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -13,7 +14,7 @@ use url::{Position, Url};
 
 use super::clients::{Clients, IDLE_TIMEOUT};
 use super::failure::{Failure, Kind};
-use super::guard::Guard;
+use super::guard::{Guard, literal_address};
 use super::oauth::Tokens;
 use super::proxy::{CheckedTunnel, TunnelClient};
 use super::resolver::Resolver;
@@ -102,19 +103,50 @@ pub struct Exchange {
 pub struct Network {
     pub config: NetworkConfig,
     pub tokens: Tokens,
-    connect_timeout: Duration,
+    pub connect_timeout: Duration,
+    max_sockets: usize,
     resolver: Resolver,
-    roots: OnceLock<Arc<RootCertStore>>,
+    roots: Arc<OnceLock<Arc<RootCertStore>>>,
     clients: Mutex<Clients<Route, Client>>,
 }
 
 impl Network {
     pub fn new(config: NetworkConfig, connect_timeout: Duration, max_sockets: usize) -> Self {
         let (resolver, clients) = (Resolver::new(config.guard.clone()), Mutex::new(Clients::new(max_sockets)));
-        Self { config, tokens: Tokens::default(), connect_timeout, resolver, roots: OnceLock::new(), clients }
+        Self {
+            config,
+            tokens: Tokens::default(),
+            connect_timeout,
+            max_sockets,
+            resolver,
+            roots: Arc::default(),
+            clients,
+        }
     }
 
-    fn roots(&self) -> Result<Arc<RootCertStore>, Failure> {
+    /// A superuser has named a connection's hosts, so they may be private and plain. The other rules hold.
+    pub fn for_connection(&self, uses_proxy: bool) -> Self {
+        let guard = Arc::new(Guard { allow_http: true, allow_private_networks: true, ..(*self.config.guard).clone() });
+        let config =
+            NetworkConfig { guard, proxy: self.config.proxy.clone().filter(|_| uses_proxy), ..self.config.clone() };
+        Self { roots: self.roots.clone(), ..Self::new(config, self.connect_timeout, self.max_sockets) }
+    }
+
+    fn check_url(&self, url: &Url) -> Result<(), Failure> {
+        let blocked = |reason| Kind::Blocked.because(format_args!("the URL is refused: {reason}"));
+        self.config.guard.check_url(url).map_err(blocked)
+    }
+
+    /// For a socket that is not HTTP's.
+    pub async fn checked_addresses(&self, url: &Url) -> Result<Vec<IpAddr>, Failure> {
+        self.check_url(url)?;
+        match literal_address(url) {
+            Some(address) => Ok(vec![address]),
+            None => self.resolver.checked_addresses(url.domain().unwrap_or_default()).await,
+        }
+    }
+
+    pub fn roots(&self) -> Result<Arc<RootCertStore>, Failure> {
         if let Some(roots) = self.roots.get() {
             return Ok(roots.clone());
         }
@@ -146,25 +178,33 @@ impl Network {
         client.map_err(|error| Kind::Config.because(error))
     }
 
-    pub async fn post(
+    pub fn post(
         &self,
+        url: &Url,
+        certificates: &Certificates,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> impl Future<Output = Result<Exchange, Failure>> {
+        self.request(Method::POST, url, certificates, headers, body)
+    }
+
+    pub async fn request(
+        &self,
+        method: Method,
         url: &Url,
         certificates: &Certificates,
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Exchange, Failure> {
         // The resolver never sees an address that is written in the URL.
-        self.config
-            .guard
-            .check_url(url)
-            .map_err(|reason| Kind::Blocked.because(format_args!("the URL is refused: {reason}")))?;
+        self.check_url(url)?;
         let route = Route {
             origin: url[..Position::BeforePath].into(),
             certificates: certificates.clone(),
             proxy_authorization: self.config.proxy_authorization()?,
         };
         let client = self.clients.lock().unwrap().get(route, |route| self.build_client(url, route))?;
-        let mut request = reqwest::Request::new(Method::POST, url.clone());
+        let mut request = reqwest::Request::new(method, url.clone());
         (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
         let failed = |error: reqwest::Error| Failure::of_exchange(&error.without_url());
         let response = match &*client {

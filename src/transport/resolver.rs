@@ -46,7 +46,7 @@ impl Resolver {
     }
 
     /// Any blocked answer refuses the whole name. The list is never empty.
-    async fn checked_addresses(&self, host: &str) -> Result<Vec<IpAddr>, Failure> {
+    pub async fn checked_addresses(&self, host: &str) -> Result<Vec<IpAddr>, Failure> {
         let addresses = self.lookup(host).await?;
         for address in &addresses {
             let blocked = |reason| Kind::Blocked.because(format_args!("{host} is refused: {reason}"));

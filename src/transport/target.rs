@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use super::destinations::outlet::Outlet;
 use super::failure::{Failure, Kind};
 use super::vault::Vault;
 use crate::policy::auth::{Auth, Credential, Tls};
@@ -18,7 +19,9 @@ use crate::policy::signing::{Key, Scheme};
 use crate::policy::time::Time;
 
 pub struct Target {
+    /// For a destination, its label.
     pub url: String,
+    pub outlet: Option<Box<Outlet>>,
     scheme: Scheme,
     legacy_signature: Option<serde_json::Value>,
     sealed: Sealed,
@@ -64,8 +67,13 @@ impl Target {
         let mut sealed = endpoint.sealed.clone();
         sealed.previous_secrets.retain(|previous| previous.expires_at > now);
         let key_id = sealed.values_mut().find_map(|stored| sealing::key_id(stored).map(String::from));
-        let (url, legacy_signature) = (endpoint.url.clone(), endpoint.legacy_signature.clone());
-        Self { url, scheme: endpoint.signing, legacy_signature, sealed, key_id, opened: Mutex::default() }
+        let (outlet, legacy_signature) = (Outlet::new(endpoint).map(Box::new), endpoint.legacy_signature.clone());
+        let url = outlet.as_ref().map(|outlet| &outlet.label).or(endpoint.url.as_ref()).cloned().unwrap_or_default();
+        Self { url, outlet, scheme: endpoint.signing, legacy_signature, sealed, key_id, opened: Mutex::default() }
+    }
+
+    pub fn is_function(&self) -> bool {
+        self.outlet.as_deref().is_some_and(Outlet::is_function)
     }
 
     pub fn open(&self, vault: &Vault) -> Result<Arc<Opened>, Failure> {

@@ -159,6 +159,7 @@ impl Engine {
             network: network.clone(),
             target: flight.target.clone(),
             parcel,
+            ordering_key: flight.job.members[0].delivery.ordering_key.clone(),
             timeout: endpoint.timeout.unwrap_or(self.settings.timeout),
             max_response_bytes: self.settings.max_response_bytes,
         })
@@ -201,7 +202,7 @@ impl Engine {
     }
 
     /// Gives up a slot without making a request, which says nothing of the endpoint.
-    fn turn_back(&mut self, job: Job, ticket: Ticket, verdict: Verdict, now: Time) {
+    pub fn turn_back(&mut self, job: Job, ticket: Ticket, verdict: Verdict, now: Time) {
         self.scheduler.finish(ticket, Reply::Void, self.settings.circuit, now);
         self.end_all(job, &Ending::unattempted(verdict));
     }

@@ -1,14 +1,11 @@
-//! Hands downgrades to an executor process, and never waits for it.
+//! Hands downgrades to an executor process.
 
-use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
-use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::errands::{Errands, Lapse};
 use super::executor::{self, Answer, Task};
-use crate::pg::background::Child;
-use crate::pg::pipe::{Closed, Pipe};
 use crate::policy::payload::Payload;
 use crate::policy::settings::Settings;
 use crate::policy::time::{Time, describe};
@@ -16,45 +13,23 @@ use crate::policy::versions::UserFunction;
 
 /// Enough to keep the executor busy while the worker is in a transaction.
 const MAX_SENT: usize = 128;
-const IDLE_LIFE: Duration = Duration::from_secs(5);
-/// The executor ends itself at the time limit. This is for one that cannot even do that.
-const PATIENCE: Duration = Duration::from_secs(3);
 
-struct Pending<L, K> {
-    line: L,
-    key: K,
-    message: Vec<u8>,
-    functions: String,
-    time_limit: Duration,
-}
+/// Each key is kept with the names of its functions.
+pub struct Downgrader<L, K>(Errands<L, (K, String)>);
 
-struct Executor {
-    pipe: Pipe,
-    process: Child,
-    /// When it last answered, or was given work after having none.
-    progress_at: Time,
-}
-
-/// `L` names lines that take turns, so that one function that loops does not hold up all the others.
-pub struct Downgrader<L, K> {
-    lines: HashMap<L, VecDeque<Pending<L, K>>>,
-    turns: VecDeque<L>,
-    /// Answers come in this order. With `is_sending`, the last has been sent only in part.
-    sent: VecDeque<Pending<L, K>>,
-    is_sending: bool,
-    executor: Option<Executor>,
-}
-
-impl<L, K> Default for Downgrader<L, K> {
+impl<L: Copy + Eq + Hash, K> Default for Downgrader<L, K> {
     fn default() -> Self {
-        Self { lines: HashMap::new(), turns: VecDeque::new(), sent: VecDeque::new(), is_sending: false, executor: None }
+        Self(Errands::new(executor::start, MAX_SENT))
     }
 }
 
-impl<L, K> Drop for Downgrader<L, K> {
-    fn drop(&mut self) {
-        // An idle one leaves quietly when its pipe closes.
-        self.executor.iter().filter(|_| !self.sent.is_empty()).for_each(|executor| executor.process.ask_to_stop());
+fn explain(lapse: Lapse, functions: &str) -> String {
+    match lapse {
+        Lapse::NoSlot => "no background worker slot is free to run the downgrade; raise max_worker_processes".into(),
+        Lapse::TimedOut(limit) => {
+            format!("the downgrade {functions} failed: it timed out after {} (function_timeout)", describe(limit))
+        }
+        Lapse::ProcessEnded => format!("the downgrade {functions} failed: its process ended; see the server log"),
     }
 }
 
@@ -70,102 +45,14 @@ impl<L: Copy + Eq + Hash, K> Downgrader<L, K> {
             // jsonb's spacing alone makes a body longer.
             max_bytes: settings.max_payload_bytes.max(payload.body.len() * 2),
         };
-        let message = serde_json::to_vec(&task).expect("a task is JSON");
-        self.line(line).push_back(Pending { line, key, message, functions: names, time_limit: task.time_limit });
-    }
-
-    fn line(&mut self, line: L) -> &mut VecDeque<Pending<L, K>> {
-        self.lines.entry(line).or_insert_with(|| {
-            self.turns.push_back(line);
-            VecDeque::new()
-        })
-    }
-
-    fn next_in_turn(&mut self) -> Option<Pending<L, K>> {
-        let line = self.turns.pop_front()?;
-        let mut waiting = self.lines.remove(&line)?;
-        let next = waiting.pop_front();
-        if !waiting.is_empty() {
-            *self.line(line) = waiting;
-        }
-        next
+        self.0.submit(line, (key, names), &task, task.time_limit);
     }
 
     /// Call this whenever the latch has been set, and a few times a second.
     pub fn poll(&mut self, now: Time) -> Vec<(K, Result<Bytes, String>)> {
-        let mut answers = Vec::new();
-        if let Some(mut executor) = self.executor.take() {
-            // Asked first, as what it sent before it ended is still to be read.
-            let has_ended = executor.process.has_ended();
-            let is_closed = self.exchange(&mut executor, &mut answers, now).is_err() || has_ended;
-            let silence = now.since(executor.progress_at);
-            match self.sent.front().map(|oldest| oldest.time_limit) {
-                Some(limit) if is_closed || silence > limit + PATIENCE => {
-                    if !is_closed {
-                        executor.process.ask_to_stop();
-                    }
-                    answers.extend(self.blame_oldest(silence));
-                }
-                None if is_closed || silence > IDLE_LIFE => {}
-                _ => self.executor = Some(executor),
-            }
-        }
-        if self.executor.is_none() && !self.turns.is_empty() {
-            let pipe = Pipe::create();
-            self.executor = executor::start(&pipe).map(|process| Executor { pipe, process, progress_at: now });
-            while let Some(Pending { key, .. }) = self.executor.is_none().then(|| self.next_in_turn()).flatten() {
-                answers.push((
-                    key,
-                    Err("no background worker slot is free to run the downgrade; raise max_worker_processes".into()),
-                ));
-            }
-        }
-        answers
-    }
-
-    fn exchange(
-        &mut self,
-        executor: &mut Executor,
-        answers: &mut Vec<(K, Result<Bytes, String>)>,
-        now: Time,
-    ) -> Result<(), Closed> {
-        while let Some(reply) = executor.pipe.try_receive()? {
-            let answer: Answer = serde_json::from_slice(&reply).expect("the other end sends answers");
-            answers.extend(self.sent.pop_front().map(|pending| (pending.key, answer.map(Bytes::from))));
-            executor.progress_at = now;
-        }
-        loop {
-            if !self.is_sending {
-                let Some(next) = (self.sent.len() < MAX_SENT).then(|| self.next_in_turn()).flatten() else {
-                    return Ok(());
-                };
-                if self.sent.is_empty() {
-                    executor.progress_at = now;
-                }
-                self.sent.push_back(next);
-            }
-            self.is_sending = !executor.pipe.try_send(&self.sent.back().expect("one is being sent").message)?;
-            if self.is_sending {
-                return Ok(());
-            }
-        }
-    }
-
-    /// The executor is gone. The tasks behind the one that it was running go back to their lines.
-    fn blame_oldest(&mut self, silence: Duration) -> Option<(K, Result<Bytes, String>)> {
-        let Pending { line, key, functions, time_limit, .. } = self.sent.pop_front()?;
-        while let Some(untouched) = self.sent.pop_back() {
-            self.line(untouched.line).push_front(untouched);
-        }
-        self.is_sending = false;
-        if let Some(place) = self.turns.iter().position(|other| *other == line) {
-            self.turns.remove(place);
-            self.turns.push_back(line);
-        }
-        let problem = match silence >= time_limit.mul_f64(0.9) {
-            true => format!("it timed out after {} (function_timeout)", describe(time_limit)),
-            false => "its process ended; see the server log".into(),
+        let read = |((key, names), result): ((K, String), Result<Answer, Lapse>)| {
+            (key, result.unwrap_or_else(|lapse| Err(explain(lapse, &names))).map(Bytes::from))
         };
-        Some((key, Err(format!("the downgrade {functions} failed: {problem}"))))
+        self.0.poll(now).into_iter().map(read).collect()
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use pgrx::pg_sys::Oid;
 use slotmap::SlotMap;
 
+use super::calling::Calls;
 use super::dispatch::{Flight, FlightId, Scheduler};
 use super::downgrader::Downgrader;
 use super::intake::Intake;
@@ -85,6 +86,7 @@ pub struct Engine {
     pub io: IoThread<FlightId>,
     pub flights: SlotMap<FlightId, Flight>,
     pub downgrader: Downgrader<LaneId, (FlightId, usize)>,
+    pub calls: Calls,
     pub scheduler: Scheduler,
     pub tenants: Tenants,
     pub intake: Intake,
@@ -123,6 +125,7 @@ impl Engine {
             io: process::with_signals_blocked(IoThread::spawn)?,
             flights: SlotMap::default(),
             downgrader: Downgrader::default(),
+            calls: Calls::default(),
             scheduler: Scheduler::new(1),
             tenants: Tenants::default(),
             intake: Intake::default(),

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::errands;
 use crate::pg::background::{self, Child, worker_entry};
 use crate::pg::pipe::{Closed, Pipe};
-use crate::pg::{catalog, process, sandbox, transaction};
+use crate::pg::{catalog, sandbox, transaction};
 use crate::policy::event::{MAX_DEPTH, nests_deeper_than};
 use crate::policy::payload::downgrade_body;
 use crate::policy::versions::UserFunction;
@@ -65,25 +66,9 @@ fn answer(task: &Task) -> Answer {
     sandbox::within(task.time_limit, || downgrade_body(&task.body, task.is_enveloped, chain))
 }
 
-fn serve(pipe: &mut Pipe) -> Result<(), Closed> {
-    let wait = || process::wait(None, Duration::from_secs(1));
-    loop {
-        process::reload_if_asked();
-        let Some(message) = pipe.try_receive()? else {
-            wait();
-            continue;
-        };
-        let task = serde_json::from_slice(&message).expect("the other end sends tasks");
-        let reply = serde_json::to_vec(&answer(&task)).expect("an answer is JSON");
-        while !pipe.try_send(&reply)? {
-            wait();
-        }
-    }
-}
-
 fn main() {
     let [database, handle, ..] = background::my_orders();
     let Some(mut pipe) = Pipe::attach(handle) else { return };
     sandbox::connect(database.into());
-    let (Ok(()) | Err(Closed)) = serve(&mut pipe);
+    let (Ok(()) | Err(Closed)) = errands::serve(&mut pipe, |task| answer(&task));
 }

@@ -39,6 +39,10 @@ fn is_left_alone(name: &CStr) -> bool {
         || [c"lock_timeout", c"DateStyle", c"IntervalStyle", c"TimeZone", c"work_mem"].contains(&name)
 }
 
+pub fn pin_for_users_code() -> Result<(), String> {
+    transaction::run(|| PINNED.iter().copied().filter(|(name, _)| !is_left_alone(name)).for_each(process::pin))
+}
+
 struct Runner {
     extension: Oid,
     tally: Option<ManuallyDrop<SharedTally>>,
@@ -131,7 +135,7 @@ impl Runner {
     }
 
     fn serve(&mut self) -> Result<(), String> {
-        transaction::run(|| PINNED.iter().copied().filter(|(name, _)| !is_left_alone(name)).for_each(process::pin))?;
+        pin_for_users_code()?;
         let mut worked_at = Instant::now();
         while !self.must_stop() {
             if self.round()? {

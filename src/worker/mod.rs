@@ -1,11 +1,14 @@
 //! The background processes: one launcher for the cluster, and delivery workers for each database.
 
 mod batching;
+mod calling;
 mod dispatch;
 pub mod downgrader;
 mod engine;
+mod errands;
 mod executor;
 mod foreman;
+mod functions;
 mod handling;
 mod intake;
 mod launcher;

@@ -46,14 +46,20 @@ fn reason_to_disable(outcome: &Outcome, circuit: Circuit, settings: &Settings) -
 
 impl Engine {
     pub fn collect_outcomes(&mut self, now: Time) {
-        for (id, outcome) in self.io.take_outcomes() {
+        for (id, mut outcome) in self.io.take_outcomes() {
+            if let Some(call) = outcome.call.take() {
+                self.call_function(id, *call);
+                continue;
+            }
             let flight = self.flights.remove(id).expect("each request has one outcome");
             self.land(flight, outcome, now);
         }
+        self.collect_calls(now);
     }
 
-    fn land(&mut self, Flight { job, ticket, target, epoch, batch_id, .. }: Flight, outcome: Outcome, now: Time) {
+    pub fn land(&mut self, Flight { job, ticket, target, epoch, batch_id, .. }: Flight, outcome: Outcome, now: Time) {
         let kind = outcome.failure.as_ref().map(|failure| failure.kind);
+        let is_recorded = kind.is_none() && target.is_function();
         let reply = match kind {
             _ if self.tenants.endpoints.get(job.lane).is_none_or(|endpoint| endpoint.key.epoch != epoch) => Reply::Void,
             None => Reply::Success,
@@ -69,7 +75,7 @@ impl Engine {
             Some(Kind::Exhausted) => Ending::unattempted(Verdict::RetryAt(now + EXHAUSTED_WAIT)),
             _ => self.judge(job.lane, &job.members, target, batch_id, outcome),
         };
-        self.end_all(job, &ending);
+        self.end_all(job, &if is_recorded { Ending::unattempted(ending.verdict) } else { ending });
     }
 
     /// The members of a batch share one verdict, and so one time to be retried at.

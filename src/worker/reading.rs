@@ -271,7 +271,9 @@ impl Engine {
                 });
                 let members = vec![Member { delivery: delivery.clone(), message: Some(message.clone()) }];
                 let job = Job { lane, members, part: Some((id, parts.len())) };
-                let is_taken = endpoint.batch.is_none() && self.scheduler.offer(lane, job, now).is_ok();
+                // A function's transaction ends its delivery, which therefore needs a row.
+                let needs_row = endpoint.batch.is_some() || endpoint.target.is_function();
+                let is_taken = !needs_row && self.scheduler.offer(lane, job, now).is_ok();
                 *in_memory += usize::from(is_taken);
                 parts.push(Part { lane, delivery, stage: if is_taken { Stage::InMemory } else { Stage::ForTheQueue } });
             }

@@ -67,7 +67,11 @@ impl Service {
         Call::post(self.url.clone(), &content_type, input.to_string()).header("x-amz-target", target)
     }
 
-    fn sign(&self, mut call: Call, Access { credentials, .. }: &Access) -> std::result::Result<Call, Box<dyn std::error::Error>> {
+    fn sign(
+        &self,
+        mut call: Call,
+        Access { credentials, .. }: &Access,
+    ) -> std::result::Result<Call, Box<dyn std::error::Error>> {
         let (id, key) = (credentials.required("access_key_id"), credentials.required("secret_access_key"));
         let token = credentials.get("session_token").map(String::from);
         let identity = aws_credential_types::Credentials::new(id, key, token, None, "hookline").into();
@@ -80,7 +84,8 @@ impl Service {
         let builder = SigningParams::builder().identity(&identity).region(&self.region).name(self.name);
         let parameters = builder.time(SystemTime::now()).settings(settings).build()?.into();
         let headers = call.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let request = SignableRequest::new(call.method.as_str(), call.url.as_str(), headers, SignableBody::Bytes(&call.body))?;
+        let request =
+            SignableRequest::new(call.method.as_str(), call.url.as_str(), headers, SignableBody::Bytes(&call.body))?;
         let (signed, _) = sign(request, &parameters)?.into_parts();
         call.headers.extend(signed.headers().map(|(name, value)| (name.into(), value.into())));
         Ok(call)
@@ -101,7 +106,8 @@ impl Service {
     /// A key that may only publish is denied this, but only after its signature was found good.
     pub async fn probe(&self, call: Call, access: &Access) -> Attempted {
         let reply = self.exchange(call, access).await?;
-        let is_known = ["AccessDenied", "AccessDeniedException", "AuthorizationError"].contains(&&*read_error(&reply).0);
+        let is_known =
+            ["AccessDenied", "AccessDeniedException", "AuthorizationError"].contains(&&*read_error(&reply).0);
         if reply.status.is_success() || is_known { Ok(()) } else { Err(refusal(&reply)) }
     }
 }
@@ -115,7 +121,8 @@ pub struct Grouping {
 impl Grouping {
     pub fn read(keys: &Node, name: &str) -> Result<Self> {
         let is_valid = |text: &str| text.bytes().all(|byte| byte.is_ascii_graphic());
-        let group = keys.optional("message_group_id", |node| config::name(node, 128, "ASCII without spaces", is_valid))?;
+        let group =
+            keys.optional("message_group_id", |node| config::name(node, 128, "ASCII without spaces", is_valid))?;
         Ok(Self { is_fifo: name.ends_with(".fifo"), group })
     }
 

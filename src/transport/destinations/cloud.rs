@@ -65,9 +65,13 @@ impl Call {
     pub async fn send(self, access: &Access) -> Attempted<Reply> {
         let mut headers = HeaderMap::from_iter([(USER_AGENT, AGENT)]);
         for (name, value) in self.headers {
-            headers.insert(HeaderName::try_from(name).map_err(|error| Kind::Config.because(error))?, secret_header(value)?);
+            headers.insert(
+                HeaderName::try_from(name).map_err(|error| Kind::Config.because(error))?,
+                secret_header(value)?,
+            );
         }
-        let mut exchange = access.network.request(self.method, &self.url, &access.certificates, headers, self.body).await?;
+        let mut exchange =
+            access.network.request(self.method, &self.url, &access.certificates, headers, self.body).await?;
         // The pool ends the attempt long before this.
         let body = read_body(&mut exchange.response, MAX_REPLY_BYTES, Instant::now() + HOUR).await;
         let (status, headers) = (exchange.response.status(), std::mem::take(exchange.response.headers_mut()));

@@ -121,12 +121,15 @@ impl Server {
     /// Each of `schemes` has its default port, and the second means TLS. So does `tls` in the config.
     pub fn read(url: &Url, node: &Node, config: &Node, schemes: [(&str, u16); 2]) -> Result<Self> {
         let is_secure = url.scheme() == schemes[1].0;
-        let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(schemes[usize::from(is_secure)].1));
+        let (host, port) =
+            (url.host_str().unwrap_or_default(), url.port().unwrap_or(schemes[usize::from(is_secure)].1));
         let origin = Url::parse(&format!("https://{host}:{port}"))
             .map_err(|_| node.clone().coded(Code::InvalidUrl).expected("a URL with a valid host"))?;
         let wants_tls = config.optional("tls", Node::boolean)?;
         if is_secure && wants_tls == Some(false) {
-            return Err(node.fault("asks for TLS, but config.tls is false", "Leave tls out, or change the URL's scheme."));
+            return Err(
+                node.fault("asks for TLS, but config.tls is false", "Leave tls out, or change the URL's scheme.")
+            );
         }
         Ok(Self { origin, uses_tls: is_secure || wants_tls == Some(true) })
     }

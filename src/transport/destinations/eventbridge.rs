@@ -68,7 +68,8 @@ impl Destination for EventBridge {
     fn read_place(&self, keys: &Node) -> Result<Bus> {
         let is_name = |text: &str| config::is_made_of(text, ":/._-");
         let is_source = |text: &str| config::is_one_line(text) && !text.starts_with("aws.");
-        let source = keys.optional("source", |node| config::name(node, 256, "text that does not start with aws.", is_source))?;
+        let source =
+            keys.optional("source", |node| config::name(node, 256, "text that does not start with aws.", is_source))?;
         Ok(Bus {
             name: config::name(&keys.require("event_bus_name")?, 1600, "a bus's name or ARN", is_name)?,
             source: source.unwrap_or_else(|| "hookline".into()),
@@ -88,11 +89,15 @@ impl Destination for EventBridge {
             let problem = format!("the event type is longer than EventBridge's {MAX_DETAIL_TYPE_LENGTH} characters");
             return Err(Kind::Destination.because(problem));
         }
-        let entry = json!({"EventBusName": bus.name, "Source": bus.source, "DetailType": letter.event_type, "Detail": detail});
-        let reply = self.0.send(self.0.action("1.1", "AWSEvents.PutEvents", &json!({"Entries": [entry]})), access).await?;
+        let entry =
+            json!({"EventBusName": bus.name, "Source": bus.source, "DetailType": letter.event_type, "Detail": detail});
+        let reply =
+            self.0.send(self.0.action("1.1", "AWSEvents.PutEvents", &json!({"Entries": [entry]})), access).await?;
         let entry = &reply.json()["Entries"][0];
         match entry["ErrorCode"].as_str() {
-            Some(code) => Err(reply.refusal(code, entry["ErrorMessage"].as_str().unwrap_or_default(), aws::is_throttling(code))),
+            Some(code) => {
+                Err(reply.refusal(code, entry["ErrorMessage"].as_str().unwrap_or_default(), aws::is_throttling(code)))
+            }
             None => reply.acknowledged(entry["EventId"].is_string()),
         }
     }

@@ -81,7 +81,8 @@ fn failure(error: Error) -> Failure {
         // The client wraps the cause in layers that keep only its text.
         other => {
             let text = other.to_string();
-            Kind::Connect.because(format_args!("the connection failed: {}", text.rsplit("Source: ").next().unwrap_or(&text)))
+            Kind::Connect
+                .because(format_args!("the connection failed: {}", text.rsplit("Source: ").next().unwrap_or(&text)))
         }
     }
 }
@@ -190,7 +191,8 @@ impl Destination for Kafka {
 
     /// All at once, as the client would wait for ever for a first broker that is silent.
     async fn connect(&self, access: Access) -> Attempted<Client> {
-        let (client, _) = select_ok(self.brokers.iter().map(|broker| Box::pin(self.connect_to(broker, &access)))).await?;
+        let (client, _) =
+            select_ok(self.brokers.iter().map(|broker| Box::pin(self.connect_to(broker, &access)))).await?;
         Ok(Client { client, topics: Default::default(), partitions: Mutex::default() })
     }
 

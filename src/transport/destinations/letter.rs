@@ -67,7 +67,11 @@ fn one_line(text: &str) -> Cow<'_, str> {
     }
     let written = |(at, character): (usize, char)| {
         let original = &text[at..at + character.len_utf8()];
-        if is_unfit((at, character)) { utf8_percent_encode(original, NON_ALPHANUMERIC).into() } else { Cow::from(original) }
+        if is_unfit((at, character)) {
+            utf8_percent_encode(original, NON_ALPHANUMERIC).into()
+        } else {
+            Cow::from(original)
+        }
     };
     text.char_indices().map(written).collect()
 }

@@ -69,8 +69,12 @@ trait Destination: Sized + Send + Sync + 'static {
     }
 
     /// Succeeds only on the server's acknowledgement.
-    fn publish(&self, client: &Self::Client, place: &Self::Place, letter: &Letter)
-    -> impl Future<Output = Attempted> + Send;
+    fn publish(
+        &self,
+        client: &Self::Client,
+        place: &Self::Place,
+        letter: &Letter,
+    ) -> impl Future<Output = Attempted> + Send;
 
     /// For `test_connection`: tries what `connect` has not, and publishes nothing.
     fn probe(&self, _: &Self::Client) -> impl Future<Output = Attempted> + Send {

@@ -64,7 +64,11 @@ impl Outlet {
         if destination.get("function").is_some() {
             let function =
                 UserFunction { name: text("function"), run_as: text("run_as"), search_path: text("search_path") };
-            return Some(Self { label: format!("function:{}", function.name), tenant, way: Ok(Way::Function(function)) });
+            return Some(Self {
+                label: format!("function:{}", function.name),
+                tenant,
+                way: Ok(Way::Function(function)),
+            });
         }
         let way = match &endpoint.connection {
             None => Err(Kind::Config.because(format_args!("there is no connection {}", text("connection")))),

@@ -39,8 +39,12 @@ pub trait Connection: Send + Sync {
 pub trait Route: Send + Sync {
     fn is_xml_text(&self) -> bool;
 
-    fn publish<'a>(&'a self, network: &'a Arc<Network>, letter: &'a Letter, limit: Duration)
-    -> BoxFuture<'a, Attempted>;
+    fn publish<'a>(
+        &'a self,
+        network: &'a Arc<Network>,
+        letter: &'a Letter,
+        limit: Duration,
+    ) -> BoxFuture<'a, Attempted>;
 }
 
 struct Session<C> {

@@ -66,10 +66,12 @@ impl Account {
 
     fn token(&self, now: i64) -> Attempted<String> {
         let header = json!({"alg": "RS256", "typ": "JWT", "kid": self.key_id});
-        let claims = json!({"iss": self.email, "sub": self.email, "aud": AUDIENCE, "iat": now, "exp": now + TOKEN_SECONDS});
+        let claims =
+            json!({"iss": self.email, "sub": self.email, "aud": AUDIENCE, "iat": now, "exp": now + TOKEN_SECONDS});
         let signed = [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
         let mut signature = vec![0; self.key.public().modulus_len()];
-        let made = self.key.sign(&RSA_PKCS1_SHA256, &ring::rand::SystemRandom::new(), signed.as_bytes(), &mut signature);
+        let made =
+            self.key.sign(&RSA_PKCS1_SHA256, &ring::rand::SystemRandom::new(), signed.as_bytes(), &mut signature);
         made.map_err(|_| Kind::Config.because("the service account's key cannot sign"))?;
         Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
     }
@@ -156,7 +158,11 @@ impl Destination for PubSub {
         letter.ordering_key.iter().for_each(|key| message["orderingKey"] = (**key).into());
         let body = json!({"messages": [message]}).to_string();
         let reply = client.send(Call::post(url.clone(), "application/json", body)).await?;
-        if reply.status.is_success() { reply.acknowledged(reply.json()["messageIds"][0].is_string()) } else { Err(refusal(&reply)) }
+        if reply.status.is_success() {
+            reply.acknowledged(reply.json()["messageIds"][0].is_string())
+        } else {
+            Err(refusal(&reply))
+        }
     }
 
     async fn probe(&self, client: &Client) -> Attempted {

@@ -121,7 +121,8 @@ impl Destination for RabbitMq {
     }
 
     async fn connect(&self, access: Access) -> Attempted<Client> {
-        let (socket, bridge) = bridge(access.dial(&self.server).await?).map_err(|error| Failure::of_exchange(&error))?;
+        let (socket, bridge) =
+            bridge(access.dial(&self.server).await?).map_err(|error| Failure::of_exchange(&error))?;
         let socket = Mutex::new(Some(socket));
         let connector = async move |_, _| {
             let socket = socket.lock().unwrap().take().ok_or(io::Error::from(io::ErrorKind::NotConnected))?;

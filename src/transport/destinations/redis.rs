@@ -69,7 +69,8 @@ impl Destination for Redis {
         info = access.credentials.get("password").into_iter().fold(info, RedisConnectionInfo::set_password);
         let untimed = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
         let stream = access.dial(&self.server).await?;
-        let (connection, driver) = MultiplexedConnection::new_with_config(&info, stream, untimed).await.map_err(failure)?;
+        let (connection, driver) =
+            MultiplexedConnection::new_with_config(&info, stream, untimed).await.map_err(failure)?;
         Ok(Client { connection, driver: Driver::spawn(driver) })
     }
 

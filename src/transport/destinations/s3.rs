@@ -67,7 +67,8 @@ impl Destination for S3 {
     fn read_place(&self, keys: &Node) -> Result<Folder> {
         let is_valid = |name: &str| {
             let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-            let is_label = |label: &str| !label.is_empty() && label.trim_matches('-') == label && label.bytes().all(is_plain);
+            let is_label =
+                |label: &str| !label.is_empty() && label.trim_matches('-') == label && label.bytes().all(is_plain);
             name.len() >= 3 && name.split('.').all(is_label)
         };
         let node = keys.require("bucket")?;

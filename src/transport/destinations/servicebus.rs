@@ -47,7 +47,8 @@ impl<'a> Policy<'a> {
             fields.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim())
         };
         let problem = "credentials.connection_string must have SharedAccessKeyName and SharedAccessKey";
-        let (name, key) = field("SharedAccessKeyName").zip(field("SharedAccessKey")).ok_or_else(|| Kind::Config.because(problem))?;
+        let (name, key) =
+            field("SharedAccessKeyName").zip(field("SharedAccessKey")).ok_or_else(|| Kind::Config.because(problem))?;
         Ok(Self { name, key, entity: field("EntityPath").filter(|path| is_entity(path)) })
     }
 
@@ -56,7 +57,8 @@ impl<'a> Policy<'a> {
         let resource = encoded(resource.as_str());
         // The key looks like base64, but it is its text that signs.
         let mac = Hmac::<Sha256>::new_from_slice(self.key.as_bytes()).expect("HMAC takes a key of any length");
-        let signature = encoded(&BASE64.encode(mac.chain_update(format!("{resource}\n{expiry}")).finalize().into_bytes()));
+        let signature =
+            encoded(&BASE64.encode(mac.chain_update(format!("{resource}\n{expiry}")).finalize().into_bytes()));
         format!("SharedAccessSignature sr={resource}&sig={signature}&se={expiry}&skn={}", encoded(self.name))
     }
 
@@ -106,11 +108,17 @@ impl Destination for ServiceBus {
     /// As a batch of one. The single form has properties as HTTP headers, where names and values are restricted.
     async fn publish(&self, access: &Access, entity: &Url, letter: &Letter) -> Attempted {
         let broker = json!({"MessageId": letter.id, "Label": letter.event_type, "SessionId": group_id(letter.key())});
-        let batch = json!([{"Body": letter.text(), "BrokerProperties": broker, "UserProperties": letter.attributes_json()}]);
-        let call = Call::post(below(entity, "messages"), "application/vnd.microsoft.servicebus.json", batch.to_string())
-            .header("x-ms-retrypolicy", "NoRetry");
+        let batch =
+            json!([{"Body": letter.text(), "BrokerProperties": broker, "UserProperties": letter.attributes_json()}]);
+        let call =
+            Call::post(below(entity, "messages"), "application/vnd.microsoft.servicebus.json", batch.to_string())
+                .header("x-ms-retrypolicy", "NoRetry");
         let reply = Policy::read(&access.credentials)?.authorize(call, entity).send(access).await?;
-        if reply.status.is_success() { reply.acknowledged(reply.status == StatusCode::CREATED) } else { Err(refusal(&reply)) }
+        if reply.status.is_success() {
+            reply.acknowledged(reply.status == StatusCode::CREATED)
+        } else {
+            Err(refusal(&reply))
+        }
     }
 
     async fn probe(&self, access: &Access) -> Attempted {

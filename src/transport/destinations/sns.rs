@@ -42,7 +42,9 @@ impl Destination for Sns {
 
     fn read_place(&self, keys: &Node) -> Result<Topic> {
         let is_valid = |arn: &str| match arn.split(':').collect::<Vec<_>>()[..] {
-            ["arn", _, "sns", region, _, name] => region == self.0.region && !name.is_empty() && config::is_made_of(arn, ":._-"),
+            ["arn", _, "sns", region, _, name] => {
+                region == self.0.region && !name.is_empty() && config::is_made_of(arn, ":._-")
+            }
             _ => false,
         };
         let what = format!("a topic of the connection's region, as in arn:aws:sns:{}:ACCOUNT:NAME", self.0.region);

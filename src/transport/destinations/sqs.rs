@@ -37,7 +37,9 @@ impl Destination for Sqs {
         let url = config::url_of(&node, &["https", "http"])?;
         let path = url.path().trim_matches('/');
         if !path.contains('/') || self.0.is_standard && url.host() != self.0.url.host() {
-            return Err(node.expected(format_args!("a queue of the connection's region, as in {}ACCOUNT/NAME", self.0.url)));
+            return Err(
+                node.expected(format_args!("a queue of the connection's region, as in {}ACCOUNT/NAME", self.0.url))
+            );
         }
         Ok(Queue { grouping: Grouping::read(keys, path)?, url: url.as_str().trim_end_matches('/').into() })
     }
