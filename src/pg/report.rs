@@ -19,6 +19,7 @@ fn sqlstate(code: Code) -> PgSqlErrorCode {
         Code::InvalidPayload => PgSqlErrorCode::ERRCODE_INVALID_TEXT_REPRESENTATION,
         Code::PayloadTooLarge => PgSqlErrorCode::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         Code::AlreadyExists => PgSqlErrorCode::ERRCODE_UNIQUE_VIOLATION,
+        Code::InUse => PgSqlErrorCode::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
         Code::PermissionDenied => PgSqlErrorCode::ERRCODE_INSUFFICIENT_PRIVILEGE,
         Code::NotSupported => PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED,
         Code::Unavailable => PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
