@@ -73,7 +73,7 @@ fn one_line(text: &str) -> Cow<'_, str> {
             Cow::from(original)
         }
     };
-    text.char_indices().map(written).collect()
+    text.char_indices().map(written).collect::<String>().into()
 }
 
 pub fn digest(text: &str) -> String {
