@@ -35,7 +35,7 @@ reference: build python ## Write docs/reference from the extension's comments
 	$(TOOLS)/python -m scripts.reference
 
 integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
-	@scripts/setup.sh proxy node
+	@scripts/setup.sh proxy node brokers
 	scripts/with-other-major.sh $(TOOLS)/pytest $(TESTS)
 
 smoke: regress ## Check quickly that this server version works
@@ -45,7 +45,7 @@ soak: build python ## Run the crash test at full length
 	HOOKLINE_SOAK=1 $(TOOLS)/pytest tests/test_crash.py
 
 bench: release python ## Measure a release build; BENCH= takes the benchmarks' arguments
-	@scripts/setup.sh nginx graphile
+	@scripts/setup.sh nginx graphile brokers
 	PATH="$$PATH:$(abspath .build/nginx/usr/sbin)" HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) \
 		$(TOOLS)/python -m benches $(BENCH)
 
