@@ -14,7 +14,7 @@ import psutil
 from tests.harness import Install
 from tests.harness.system import run
 
-from . import alternative, cost, growth, isolation, receiving, speed
+from . import alternative, brokers, cost, growth, isolation, receiving, speed
 from .measure import Figure, Result
 from .rig import BODY_BYTES, SERVER_CONFIG, Rig
 
@@ -25,6 +25,7 @@ SCENARIOS: dict[str, Callable[[Rig], Result]] = {
         *(isolation.hanging, isolation.circuit),
         receiving.inbox,
         *(growth.large, growth.snapshot),
+        *(brokers.redis, brokers.nats),
         *(cost.memory, cost.bodies, cost.send, cost.storage),
     )
 }

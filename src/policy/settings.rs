@@ -100,7 +100,7 @@ pub const ALL: &[Setting] = &[
     setting("thin_fields", "id", Field::ThinFields,
         "The paths of data that thin payloads keep, separated by commas."),
     setting("function_timeout", "5s", Field::Interval(TIMEOUTS, |s| &mut s.function_timeout),
-        "The time limit of a message's downgrades; up to 5 min."),
+        "The time limit of a message's downgrades, and of a function destination with no timeout; up to 5 min."),
     setting("timeout", "15s", Field::Interval(TIMEOUTS, |s| &mut s.timeout),
         "The time limit of an attempt, unless the endpoint has its own; up to 5 min."),
     setting("connect_timeout", "5s", Field::Interval(TIMEOUTS, |s| &mut s.connect_timeout),

@@ -109,6 +109,7 @@ class Backlog:
         db.wait_attempts(1, self._ordered[0])
         db.send(deliver_at=datetime.now(timezone.utc) + timedelta(days=1))
         self._define_payloads(db)
+        self._define_destinations(db)
         self._inbox = InboxBacklog(db)
         db.wait("SELECT NOT EXISTS (SELECT FROM hookline_internal.outbox)")
 
@@ -119,6 +120,7 @@ class Backlog:
         db.call("cancel_delivery", db.deliveries(self._ordered.pop(1))[0].id)
         self._unsent = db.send_many(5)
         self._unsent.append(db.send({"id": 1, "note": "x"}, "note.added", "pinned"))
+        self._for_function = db.send(tenant="function")
         receiver.forget()
 
     def _define_payloads(self, db: Database) -> None:
@@ -133,6 +135,25 @@ class Backlog:
         db.call("define_version", "v2")
         db.call("define_downgrade", "v2", "*", "to_v1")
 
+    def _define_destinations(self, db: Database) -> None:
+        db.execute("""
+            CREATE TABLE taken (id text);
+            GRANT SELECT ON taken TO PUBLIC;
+            CREATE FUNCTION take(body text, headers jsonb) RETURNS void LANGUAGE sql
+            AS $$ INSERT INTO public.taken VALUES (headers ->> 'webhook-id') $$""")
+        db.create_endpoint(None, "function", destination={"function": "take"})
+        db.call("create_connection", "bus", "servicebus", {"url": self._receiver.url()}, {"key_name": "kept", "key": "k"})
+        db.create_endpoint(None, "bus", destination={"connection": "bus", "queue_or_topic": "orders"})
+
+    def _assert_destinations_work(self, db: Database) -> None:
+        db.wait_status(self._for_function)
+        assert db.column("SELECT id FROM taken") == [self._for_function]
+        with Receiver() as bus:
+            bus.script("/orders/messages", 201)
+            db.call("update_connection", "bus", {"config": {"url": bus.url()}})
+            db.wait_status(db.send(tenant="bus"))
+            assert bus.requests()[0].headers["authorization"].endswith("skn=kept")
+
     def assert_goes_on(self, db: Database) -> None:
         """The database delivers what was unfinished, once and in order, and nothing else."""
         self._ordered.append(db.send(tenant="flaky", ordering_key="key"))
@@ -146,4 +167,5 @@ class Backlog:
         assert [attempt.number for attempt in db.attempts(self._ordered[0])] == [1, 2]
         assert db.row("SELECT scheduled, dead FROM hookline.queue") == (1, 1)
         self._inbox.assert_goes_on(db)
+        self._assert_destinations_work(db)
         assert [name for name, check in db.health().items() if not check.ok] == []

@@ -88,7 +88,7 @@ class Database:
         row = self.row(f"SELECT * FROM hookline.{function}({', '.join(placeholders)})", [*arguments, *named.values()])
         return row[0] if len(row) == 1 else row
 
-    def create_endpoint(self, url: str, tenant: Any = "acme", **options: Any) -> Endpoint:
+    def create_endpoint(self, url: str | None, tenant: Any = "acme", **options: Any) -> Endpoint:
         return Endpoint(*self.call("create_endpoint", tenant, url, **options))
 
     def send(self, data: Any = "{}", event_type: str = "order.paid", tenant: Any = "acme", **options: Any) -> str:
