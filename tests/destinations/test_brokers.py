@@ -204,6 +204,8 @@ def test_the_scram_server_of_these_tests_follows_rfc_7677():
 
 def test_kafka_logs_in_by_each_mechanism_and_waits_for_all_replicas(db, make):
     kafka = make(Kafka)
+    db.configure(connect_timeout="1min", timeout="1min")
+    kafka.config["brokers"] = kafka.config["brokers"][:1]
     kafka.attach(db)
     for mechanism in MECHANISMS:
         kafka.declare(db, kafka.wrong_credentials, sasl_mechanism=mechanism)

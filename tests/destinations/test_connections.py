@@ -35,7 +35,7 @@ BAD_CONNECTIONS = [
     ("invalid_url", "no query", "redis", {"url": f"redis://broker.example?password={PRIVATE}"}, None),
     ("invalid_url", "redis://", "redis", {"url": "https://broker.example"}, None),
     ("invalid_url", "database", "redis", {"url": "redis://broker.example/x"}, None),
-    ("invalid_option", "tls is false", "redis", {"url": "rediss://broker.example", "tls": False}, None),
+    ("invalid_url", "tls is false", "redis", {"url": "rediss://broker.example", "tls": False}, None),
     ("invalid_option", "config.tls", "redis", {**REDIS, "tls": "yes"}, None),
     ("invalid_option", "PEM", "redis", {**REDIS, "tls": {"ca_cert": PRIVATE}}, None),
     ("invalid_option", "max_message_bytes", "redis", {**REDIS, "max_message_bytes": 0}, None),

@@ -21,7 +21,9 @@ impl Sns {
     fn action(&self, action: &str, fill: impl FnOnce(&mut Serializer<String>)) -> Call {
         let mut form = Serializer::new(String::new());
         fill(form.extend_pairs([("Action", action), ("Version", "2010-03-31")]));
-        Call::post(self.0.url.clone(), "application/x-www-form-urlencoded; charset=utf-8", form.finish())
+        // Amazon's own clients escape this too, and some emulators check the signature against that form.
+        let body = form.finish().replace('*', "%2A");
+        Call::post(self.0.url.clone(), "application/x-www-form-urlencoded; charset=utf-8", body)
     }
 }
 
