@@ -15,7 +15,11 @@ from tests.harness.brokers import serving
 REGION = "eu-west-1"
 ALLOW_ALL = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}
 # Nothing of the machine's own AWS setup may be looked for.
-ISOLATED = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": "/dev/null", "AWS_SHARED_CREDENTIALS_FILE": "/dev/null"}
+ISOLATED = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": "/dev/null",
+    "AWS_SHARED_CREDENTIALS_FILE": "/dev/null",
+}
 
 
 class Moto:
@@ -50,12 +54,18 @@ class Moto:
     def create_queue(self, name):
         """Its URL and its ARN."""
         sqs = self.client("sqs")
-        url = sqs.create_queue(QueueName=name, Attributes={"FifoQueue": "true"} if name.endswith(".fifo") else {})["QueueUrl"]
+        url = sqs.create_queue(QueueName=name, Attributes={"FifoQueue": "true"} if name.endswith(".fifo") else {})[
+            "QueueUrl"
+        ]
         return url, sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
 
     def drain(self, url):
         sqs, messages = self.client("sqs"), []
-        everything = {"MessageAttributeNames": ["All"], "MessageSystemAttributeNames": ["All"], "MaxNumberOfMessages": 10}
+        everything = {
+            "MessageAttributeNames": ["All"],
+            "MessageSystemAttributeNames": ["All"],
+            "MaxNumberOfMessages": 10,
+        }
         while more := sqs.receive_message(QueueUrl=url, **everything).get("Messages"):
             messages += more
             handles = [{"Id": str(n), "ReceiptHandle": message["ReceiptHandle"]} for n, message in enumerate(more)]

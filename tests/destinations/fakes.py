@@ -27,7 +27,13 @@ def rsa_key(name):
 def key_file(name="right"):
     encoding = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     pem = rsa_key(name).private_bytes(*encoding).decode()
-    return {"type": "service_account", "project_id": "shop", "private_key_id": "k1", "private_key": pem, "client_email": EMAIL}
+    return {
+        "type": "service_account",
+        "project_id": "shop",
+        "private_key_id": "k1",
+        "private_key": pem,
+        "client_email": EMAIL,
+    }
 
 
 def google_error(status, name, message):

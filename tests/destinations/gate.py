@@ -40,7 +40,9 @@ class Gate:
     async def _set(self, mode):
         self._mode = mode
         if mode != "closed":
-            self._server = self._server or await asyncio.start_server(self._serve, "127.0.0.1", self.port, ssl=self._tls)
+            self._server = self._server or await asyncio.start_server(
+                self._serve, "127.0.0.1", self.port, ssl=self._tls
+            )
         elif self._server:
             self._server.close()
             self._server = None

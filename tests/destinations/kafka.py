@@ -23,7 +23,9 @@ class MockCluster:
     """Python's client has no calls to steer one, so this uses the C library that the client has loaded."""
 
     def __init__(self, brokers=3):
-        (path,) = {area.path for area in psutil.Process().memory_maps() if Path(area.path).name.startswith("librdkafka")}
+        (path,) = {
+            area.path for area in psutil.Process().memory_maps() if Path(area.path).name.startswith("librdkafka")
+        }
         self._library = ctypes.CDLL(path)
         config = self._new("conf_new")
         self._library.rd_kafka_conf_set(config, b"log_level", b"0", None, ctypes.c_size_t(0))
@@ -84,7 +86,9 @@ class Scram:
         """The server's own proof, or None if the client's is wrong."""
         without_proof, proof = client_final.split(",p=")
         signed = f"{self._client_first},{self.challenge},{without_proof}".encode()
-        client_key, server_key = (hmac.digest(self._salted, name, self._digest) for name in (b"Client Key", b"Server Key"))
+        client_key, server_key = (
+            hmac.digest(self._salted, name, self._digest) for name in (b"Client Key", b"Server Key")
+        )
         signature = hmac.digest(hashlib.new(self._digest, client_key).digest(), signed, self._digest)
         if base64.b64decode(proof) != bytes(a ^ b for a, b in zip(client_key, signature, strict=True)):
             return None
@@ -132,7 +136,11 @@ class KafkaGate(Gate):
         if key == VERSIONS:
             assert version == 3
             ranges = [(PRODUCE, 3, 7), (METADATA, 0, 4), (HANDSHAKE, 1, 1), (VERSIONS, 0, 3), (AUTHENTICATE, 0, 0)]
-            return struct.pack(">hb", 0, len(ranges) + 1) + b"".join(struct.pack(">hhhx", *row) for row in ranges) + bytes(5)
+            return (
+                struct.pack(">hb", 0, len(ranges) + 1)
+                + b"".join(struct.pack(">hhhx", *row) for row in ranges)
+                + bytes(5)
+            )
         if key == HANDSHAKE:
             login.mechanism = body[2:].decode()
             self.logins.append(login.mechanism)
@@ -161,5 +169,7 @@ class KafkaGate(Gate):
             server_writer.write(framed(request))
             reply = await read_frame(server_reader)
             for port, gate in self._siblings.items():
-                reply = reply.replace(b"127.0.0.1" + port.to_bytes(4, "big"), b"127.0.0.1" + gate.port.to_bytes(4, "big"))
+                reply = reply.replace(
+                    b"127.0.0.1" + port.to_bytes(4, "big"), b"127.0.0.1" + gate.port.to_bytes(4, "big")
+                )
             writer.write(framed(reply))

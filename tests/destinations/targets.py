@@ -68,7 +68,9 @@ class Target:
         return db.call("create_connection", "events", self.type, self.config | config, credentials or self.credentials)
 
     def endpoint(self, db, tenant="acme", keys=None, **options):
-        return db.create_endpoint(None, tenant, destination={"connection": "events", **self.keys, **(keys or {})}, **options)
+        return db.create_endpoint(
+            None, tenant, destination={"connection": "events", **self.keys, **(keys or {})}, **options
+        )
 
     def attach(self, db, **options):
         self.declare(db)
@@ -86,7 +88,10 @@ class Redis(Target):
 
     def read(self):
         entries = [fields for _, fields in self.client.xrange(self.name)]
-        return [Arrival(fields.pop(b"body"), {k.decode(): v.decode() for k, v in fields.items()}, None) for fields in entries]
+        return [
+            Arrival(fields.pop(b"body"), {k.decode(): v.decode() for k, v in fields.items()}, None)
+            for fields in entries
+        ]
 
 
 class Nats(Target):
@@ -106,7 +111,9 @@ class Nats(Target):
 class RabbitMq(Target):
     def prepare(self, server):
         self.ports = server("rabbitmq_ports")
-        address = pika.ConnectionParameters("127.0.0.1", self.ports.plain, "shop/eu", pika.PlainCredentials(USERNAME, PASSWORD))
+        address = pika.ConnectionParameters(
+            "127.0.0.1", self.ports.plain, "shop/eu", pika.PlainCredentials(USERNAME, PASSWORD)
+        )
         self.channel = self._stack.enter_context(pika.BlockingConnection(address)).channel()
         self.channel.exchange_declare(self.name, "topic")
         self.channel.queue_declare(self.name, durable=True)
@@ -147,7 +154,9 @@ class Aws(Target):
         def attributes(message):
             return {name: value["StringValue"] for name, value in message["MessageAttributes"].items()}
 
-        return [Arrival(message["Body"].encode(), attributes(message), message) for message in self.moto.drain(self.queue)]
+        return [
+            Arrival(message["Body"].encode(), attributes(message), message) for message in self.moto.drain(self.queue)
+        ]
 
 
 class Sqs(Aws):
@@ -192,7 +201,9 @@ class S3(Aws):
             attributes = found["Metadata"] | {"tenant-id": unquote(found["Metadata"]["tenant-id"])}
             return Arrival(found["Body"].read(), attributes, found | {"Key": key})
 
-        return [arrival(item["Key"]) for item in self.moto.client("s3").list_objects(Bucket=self.name).get("Contents", [])]
+        return [
+            arrival(item["Key"]) for item in self.moto.client("s3").list_objects(Bucket=self.name).get("Contents", [])
+        ]
 
 
 class PubSub(Target):

@@ -97,7 +97,10 @@ def nkey(prefix, key):
 def test_nats_takes_a_token_or_an_nkey(db):
     key = Ed25519PrivateKey.generate()
     seed, public = nkey(b"\x95\x00", key.private_bytes_raw()), nkey(b"\xa0", key.public_key().public_bytes_raw())
-    for login, credentials in [('token: "t0ken"', {"token": "t0ken"}), (f"users: [{{nkey: {public}}}]", {"nkey_seed": seed})]:
+    for login, credentials in [
+        ('token: "t0ken"', {"token": "t0ken"}),
+        (f"users: [{{nkey: {public}}}]", {"nkey_seed": seed}),
+    ]:
         with brokers.nats_server(login=login) as port:
             for given, ok in [(None, False), (credentials, True)]:
                 db.call("create_connection", "events", "nats", {"url": f"nats://127.0.0.1:{port}"}, given)
@@ -148,7 +151,9 @@ def test_nats_says_why_a_message_was_not_stored(db, make):
 
 def test_rabbitmq_over_tls(db, make, broker_ca):
     rabbit = make(RabbitMq)
-    assert_needs_its_certificates(db, rabbit, {"ca_cert": broker_ca.pem}, url=f"amqps://hooks.test:{rabbit.ports.tls}/shop%2Feu")
+    assert_needs_its_certificates(
+        db, rabbit, {"ca_cert": broker_ca.pem}, url=f"amqps://hooks.test:{rabbit.ports.tls}/shop%2Feu"
+    )
 
 
 def test_rabbitmq_properties_and_routing_keys(db, make):
@@ -162,7 +167,10 @@ def test_rabbitmq_properties_and_routing_keys(db, make):
     method, properties = by_type.raw
     assert (method.routing_key, by_name.raw[0].routing_key) == ("order.paid", rabbit.name)
     assert (properties.message_id, properties.type, properties.delivery_mode) == (message_id, "order.paid", 2)
-    assert (str(properties.timestamp), properties.content_type) == (by_type.attributes["webhook-timestamp"], "application/json")
+    assert (str(properties.timestamp), properties.content_type) == (
+        by_type.attributes["webhook-timestamp"],
+        "application/json",
+    )
 
 
 def test_rabbitmq_fails_exactly_the_messages_that_it_did_not_queue(db, make):
@@ -192,7 +200,9 @@ def test_rabbitmq_nack_is_a_failure(db, make):
 
 def test_kafka_over_tls(db, make, broker_ca):
     kafka = make(Kafka)
-    assert_needs_its_certificates(db, kafka, {"ca_cert": broker_ca.pem}, brokers=kafka.front(broker_ca.server_context()))
+    assert_needs_its_certificates(
+        db, kafka, {"ca_cert": broker_ca.pem}, brokers=kafka.front(broker_ca.server_context())
+    )
 
 
 def test_the_scram_server_of_these_tests_follows_rfc_7677():
@@ -231,7 +241,9 @@ def test_kafka_partitions_as_the_java_client_does(db, make):
     db.wait_drained()
 
     records = kafka.cluster.read(kafka.name)
-    theirs, ours = ({r.key(): r.partition() for r in records if (r.value() == b"theirs") == side} for side in (True, False))
+    theirs, ours = (
+        {r.key(): r.partition() for r in records if (r.value() == b"theirs") == side} for side in (True, False)
+    )
     assert ours == theirs and len(ours) == 31 and len(set(ours.values())) == 5
 
 

@@ -157,7 +157,9 @@ def test_pubsub_emulator(db):
     with serving(["java", "-jar", EMULATORS[-1], "--host=127.0.0.1", f"--port={port}"], port):
         call("PUT", "topics/orders", {})
         call("PUT", "subscriptions/all", {"topic": "projects/shop/topics/orders", "enableMessageOrdering": True})
-        db.call("create_connection", "events", "pubsub", {"project": "shop", "endpoint_url": f"http://127.0.0.1:{port}"})
+        db.call(
+            "create_connection", "events", "pubsub", {"project": "shop", "endpoint_url": f"http://127.0.0.1:{port}"}
+        )
         db.create_endpoint(None, destination={"connection": "events", "topic": "orders"})
         db.create_endpoint(None, "lost", destination={"connection": "events", "topic": "missing"})
 
@@ -166,7 +168,9 @@ def test_pubsub_emulator(db):
         (received,) = call("POST", "subscriptions/all:pull", {"maxMessages": 10})["receivedMessages"]
         message = received["message"]
         assert (message["attributes"]["webhook-id"], message["orderingKey"]) == (message_id, "order-1")
-        assert db.value("SELECT convert_from(decode(%s, 'base64'), 'UTF8') = body FROM hookline.messages", [message["data"]])
+        assert db.value(
+            "SELECT convert_from(decode(%s, 'base64'), 'UTF8') = body FROM hookline.messages", [message["data"]]
+        )
         assert "NOT_FOUND" in first_attempt(db, tenant="lost").error
         assert db.call("test_connection", "events").ok
 
@@ -180,20 +184,33 @@ def test_servicebus_properties_and_a_connection_string(db, make):
     sessions = {delivered(db): "acme", delivered(db, ordering_key="order-1"): "order-1"}
 
     assert [arrival.raw["BrokerProperties"] for arrival in queue.read()] == [
-        {"MessageId": message_id, "Label": "order.paid", "SessionId": session} for message_id, session in sessions.items()
+        {"MessageId": message_id, "Label": "order.paid", "SessionId": session}
+        for message_id, session in sessions.items()
     ]
 
 
 def test_a_missing_servicebus_entity_does_not_disable_the_endpoint(db, make):
-    make(ServiceBus).attach(db, keys={"queue_or_topic": "missing"}, retry_policy={"kind": "fixed", "delay": "10ms", "max_attempts": 2})
+    make(ServiceBus).attach(
+        db, keys={"queue_or_topic": "missing"}, retry_policy={"kind": "fixed", "delay": "10ms", "max_attempts": 2}
+    )
     assert "HTTP 410" in db.wait_status(db.send(), "dead")[0].last_error
     assert db.value("SELECT status FROM hookline.endpoints") == "enabled"
 
 
 def test_each_refusal_is_named_and_throttling_waits_30_seconds(db, receiver):
     cases = [
-        ("sqs", Reply(400, '{"__type": "com.amazonaws.sqs#RequestThrottled", "message": "x"}'), "RequestThrottled", True),
-        ("sqs", Reply(400, '{"__type": "a#QueueDoesNotExist", "Message": "because"}'), "QueueDoesNotExist: because", False),
+        (
+            "sqs",
+            Reply(400, '{"__type": "com.amazonaws.sqs#RequestThrottled", "message": "x"}'),
+            "RequestThrottled",
+            True,
+        ),
+        (
+            "sqs",
+            Reply(400, '{"__type": "a#QueueDoesNotExist", "Message": "because"}'),
+            "QueueDoesNotExist: because",
+            False,
+        ),
         ("sqs", Reply(429, "<html>"), "HTTP 429", True),
         ("sns", xml_error(400, "KMSThrottling"), "KMSThrottling", True),
         ("sns", xml_error(404, "NotFound"), "HTTP 404 NotFound: because", False),
@@ -223,7 +240,13 @@ def test_each_refusal_is_named_and_throttling_waits_30_seconds(db, receiver):
 def test_each_service_has_its_own_size_limit(db, receiver):
     db.configure(max_payload_bytes="10MB")
     # EventBridge is sent the body twice.
-    for kind, most in {"sqs": 1 << 20, "sns": 1 << 20, "eventbridge": 500_000, "pubsub": 7_500_000, "servicebus": 256 << 10}.items():
+    for kind, most in {
+        "sqs": 1 << 20,
+        "sns": 1 << 20,
+        "eventbridge": 500_000,
+        "pubsub": 7_500_000,
+        "servicebus": 256 << 10,
+    }.items():
         endpoint = scripted(db, receiver, kind, 500, retry_policy=ONCE)
 
         over, under = (first_attempt(db, json.dumps("x" * size)) for size in (most, most - 1000))

@@ -54,19 +54,30 @@ BAD_CONNECTIONS = [
     ("invalid_secret", "access_key_id", "s3", REGION, None),
     ("invalid_option", "scheme", "s3", {**REGION, "endpoint_url": "http://store.example", "tls": True}, AWS_KEY),
     ("invalid_secret", "service account", "pubsub", {}, None),
-    ("invalid_secret", "service account", "pubsub", {}, {"service_account": {**fakes.key_file(), "type": "external_account"}}),
+    (
+        "invalid_secret",
+        "service account",
+        "pubsub",
+        {},
+        {"service_account": {**fakes.key_file(), "type": "external_account"}},
+    ),
     ("invalid_secret", "SharedAccessKey", "servicebus", GOOD["servicebus"][0], {"connection_string": PRIVATE}),
 ]
 BAD_PLACES = {
     "sqs": [{}, {"queue_url": "https://other.example/1/q"}, {"queue_url": "https://sqs.eu-west-1.amazonaws.com/q"}],
     "sns": [{"topic_arn": "orders"}, {"topic_arn": "arn:aws:sns:us-east-1:1:orders"}],
     "eventbridge": [{"event_bus_name": "a b"}, {"event_bus_name": "a", "source": "aws.ec2"}],
-    "s3": [{"bucket": "other.example/"}, {"bucket": "Logs"}, *({"bucket": "logs", "prefix": p} for p in ("../", "/a", "a//"))],
+    "s3": [
+        {"bucket": "other.example/"},
+        {"bucket": "Logs"},
+        *({"bucket": "logs", "prefix": p} for p in ("../", "/a", "a//")),
+    ],
     "pubsub": [{"topic": "orders"}, {"topic": "projects/../topics/orders"}, {"topic": "projects/p/topics/goog1"}],
     "servicebus": [{"queue_or_topic": name} for name in ("../q", "q?x", "//other.example", "")],
     "kafka": [{"topic": "a b"}, {"topic": ".."}, {"topic": "t", "brokers": "other.example"}],
     "rabbitmq": [{}, {"exchange": "é" * 128}, {"exchange": "e", "routing_key": "k" * 256}],
-    "nats": [{"subject": name} for name in ("a b", "a.*", "a.", "$JS.API.STREAM.DELETE.x")] + [{"subject": "a", "prefix": "b"}],
+    "nats": [{"subject": name} for name in ("a b", "a.*", "a.", "$JS.API.STREAM.DELETE.x")]
+    + [{"subject": "a", "prefix": "b"}],
     "redis": [{"stream": ""}, {"stream": "s", "max_len": 0}, {"stream": "s", "url": "redis://other.example"}],
 }
 
@@ -110,13 +121,20 @@ def test_a_bad_destination_is_refused_when_saved(db):
 def test_a_deploy_script_can_be_rerun_and_each_change_is_audited(db):
     assert [db.call("create_connection", "events", "redis", REDIS, LOGIN) for _ in range(2)] == [True, False]
     assert [db.call("update_connection", "events", {"credentials": None}) for _ in range(2)] == [True, False]
-    assert db.row("SELECT type, config, credential_names, endpoints FROM hookline.connections") == ("redis", REDIS, [], 0)
+    assert db.row("SELECT type, config, credential_names, endpoints FROM hookline.connections") == (
+        "redis",
+        REDIS,
+        [],
+        0,
+    )
     assert [db.call("drop_connection", "events") for _ in range(2)] == [True, False]
     for function, arguments in [("update_connection", [{}]), ("test_connection", [])]:
         with refused("not_found", "events"):
             db.call(function, "events", *arguments)
 
-    log = db.rows("SELECT action, object_id, new_values -> 'replaced' AS replaced FROM hookline.audit_log ORDER BY created_at")
+    log = db.rows(
+        "SELECT action, object_id, new_values -> 'replaced' AS replaced FROM hookline.audit_log ORDER BY created_at"
+    )
     assert log == [
         ("create_connection", "events", ["credentials"]),
         ("update_connection", "events", ["credentials"]),
@@ -127,7 +145,11 @@ def test_a_deploy_script_can_be_rerun_and_each_change_is_audited(db):
 def test_only_a_superuser_declares_connections(db, make):
     redis, admin = make(Redis), db.as_new_role("hookline_admin")
     redis.declare(db)
-    for function, arguments in [("create_connection", ["redis", REDIS]), ("update_connection", [{}]), ("drop_connection", [])]:
+    for function, arguments in [
+        ("create_connection", ["redis", REDIS]),
+        ("update_connection", [{}]),
+        ("drop_connection", []),
+    ]:
         with refused("permission_denied", "superuser"):
             admin.call(function, "events", *arguments)
 
@@ -283,7 +305,10 @@ def test_silent_brokers_hold_up_neither_http_nor_a_shutdown(make_cluster, make, 
         target.set_gates("silent")
     # These two never get as far as a login.
     address = f"127.0.0.1:{silent[0].gates[0].port}"
-    for kind, config, key in [("rabbitmq", {"url": f"amqp://{address}"}, "exchange"), ("kafka", {"brokers": address}, "topic")]:
+    for kind, config, key in [
+        ("rabbitmq", {"url": f"amqp://{address}"}, "exchange"),
+        ("kafka", {"brokers": address}, "topic"),
+    ]:
         db.call("create_connection", f"new_{kind}", kind, config, LOGIN)
         db.create_endpoint(None, destination={"connection": f"new_{kind}", key: "orders"})
     db.create_endpoint(receiver.url())

@@ -41,7 +41,11 @@ def test_the_writes_commit_with_the_success(db):
     call, (attempt,) = db.row("SELECT *, xmin::text FROM calls"), db.attempts()
     assert call.body == db.value("SELECT body FROM hookline.messages")
     standardwebhooks.Webhook(secret).verify(call.body, call.headers)
-    assert (call.headers["webhook-id"], call.headers["event-type"], call.headers["tenant-id"]) == (message_id, "order.paid", "acme")
+    assert (call.headers["webhook-id"], call.headers["event-type"], call.headers["tenant-id"]) == (
+        message_id,
+        "order.paid",
+        "acme",
+    )
     assert call.xmin == db.value("SELECT xmin::text FROM hookline_internal.history")
     assert (attempt.number, attempt.url, attempt.error) == (1, "function:public.on_event", None)
     assert db.call("explain_message", message_id).reason.endswith("to the function public.on_event")
@@ -54,7 +58,9 @@ def test_an_error_rolls_back_and_is_retried(db):
     message_id = db.send('"card-4242"')
 
     attempt = db.wait_attempts(2)[0]
-    assert attempt.error_kind == "destination" and attempt.error.startswith("the destination public.on_event failed: cannot")
+    assert attempt.error_kind == "destination" and attempt.error.startswith(
+        "the destination public.on_event failed: cannot"
+    )
     assert called_ids(db) == []
     define(db)
 
@@ -67,8 +73,14 @@ def test_an_error_rolls_back_and_is_retried(db):
 
 
 def test_a_deferred_constraint_counts(db):
-    db.execute("CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES parent INITIALLY DEFERRED)")
-    attach(db, "INSERT INTO child VALUES (1); IF body ~ 'both' THEN INSERT INTO parent VALUES (1); END IF;", retry_policy=ONCE)
+    db.execute(
+        "CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES parent INITIALLY DEFERRED)"
+    )
+    attach(
+        db,
+        "INSERT INTO child VALUES (1); IF body ~ 'both' THEN INSERT INTO parent VALUES (1); END IF;",
+        retry_policy=ONCE,
+    )
 
     assert "foreign key" in first_attempt(db).error
     assert [delivered(db, '"both"')] == called_ids(db)
@@ -140,7 +152,9 @@ def test_a_dropped_function_fails_its_attempts(db):
 def test_each_key_is_in_order(db, batch):
     attach(db, batch=batch)
 
-    db.execute("SELECT hookline.send('acme', 'order.paid', n, ordering_key => (n % 3)::text) FROM generate_series(0, 59) n")
+    db.execute(
+        "SELECT hookline.send('acme', 'order.paid', n, ordering_key => (n % 3)::text) FROM generate_series(0, 59) n"
+    )
     db.wait_drained()
 
     bodies = [json.loads(body) for body in db.column("SELECT body FROM calls ORDER BY n")]

@@ -139,7 +139,11 @@ def rabbitmq_server(authority: Authority) -> Iterator[Ports]:
         "RABBITMQ_LOG_BASE": "{here}/log",
         "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none",
     }
-    files = {"rabbitmq.conf": "\n".join(map(str.strip, config.splitlines())), "plugins": "[].", **_certificates(authority)}
+    files = {
+        "rabbitmq.conf": "\n".join(map(str.strip, config.splitlines())),
+        "plugins": "[].",
+        **_certificates(authority),
+    }
     # Erlang would otherwise start a port mapper that outlives the server.
     with (
         serving(["epmd", "-address", "127.0.0.1", "-port", str(mapper)], mapper),

@@ -142,7 +142,9 @@ class Backlog:
             CREATE FUNCTION take(body text, headers jsonb) RETURNS void LANGUAGE sql
             AS $$ INSERT INTO public.taken VALUES (headers ->> 'webhook-id') $$""")
         db.create_endpoint(None, "function", destination={"function": "take"})
-        db.call("create_connection", "bus", "servicebus", {"url": self._receiver.url()}, {"key_name": "kept", "key": "k"})
+        db.call(
+            "create_connection", "bus", "servicebus", {"url": self._receiver.url()}, {"key_name": "kept", "key": "k"}
+        )
         db.create_endpoint(None, "bus", destination={"connection": "bus", "queue_or_topic": "orders"})
 
     def _assert_destinations_work(self, db: Database) -> None:
