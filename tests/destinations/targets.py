@@ -103,7 +103,7 @@ class Nats(Target):
 
     def read(self):
         def attributes(message):
-            return {name: value for name, value in message.headers.items() if name != "Nats-Msg-Id"}
+            return {name: unquote(value) for name, value in message.headers.items() if name != "Nats-Msg-Id"}
 
         return [Arrival(message.data, attributes(message), message) for message in self.client.read(self.name)]
 

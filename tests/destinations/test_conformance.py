@@ -71,7 +71,7 @@ def test_an_outage_fails_attempts_and_then_heals(db, target):
     assert db.worker_pids() == workers
 
 
-def test_a_silent_server_is_a_timeout_and_its_sockets_are_given_up(db, target):
+def test_a_silent_server_is_a_timeout_and_then_heals(db, target):
     endpoint = target.attach(db, retry_policy=ONCE)
     delivered(db)
     db.call("update_endpoint", endpoint.id, {"timeout": "250ms"})

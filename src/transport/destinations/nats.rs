@@ -5,6 +5,7 @@ use std::pin::pin;
 use async_nats::connection::State;
 use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, Event, HeaderMap, Request, RequestErrorKind};
 use futures_util::future::{Either, select, select_ok};
+use percent_encoding::{AsciiSet, utf8_percent_encode};
 use serde_json::Value;
 use tokio::sync::broadcast::{self, error::RecvError};
 
@@ -18,6 +19,8 @@ use crate::transport::failure::{Failure, Kind};
 
 const MAX_SUBJECT_BYTES: usize = 255;
 const KEPT_EVENTS: usize = 256;
+/// With all that is not ASCII, which some clients cannot read in a header.
+const ESCAPED: &AsciiSet = &AsciiSet::EMPTY.add(b'%');
 
 pub struct Nats {
     servers: Vec<Server>,
@@ -169,7 +172,9 @@ impl Destination for Nats {
         };
         let mut headers = HeaderMap::new();
         headers.insert("Nats-Msg-Id", letter.id.as_str());
-        letter.attributes().for_each(|(name, value)| headers.insert(name, &*value));
+        for (name, value) in letter.attributes() {
+            headers.insert(name, utf8_percent_encode(&value, ESCAPED).to_string());
+        }
         let trouble = pin!(first_trouble(events.subscribe(), &subject));
         let request = Request::new().payload(letter.body.clone()).headers(headers);
         match select(pin!(client.send_request(subject.clone(), request)), trouble).await {
