@@ -35,7 +35,7 @@ reference: build python ## Write docs/reference from the extension's comments
 	$(TOOLS)/python -m scripts.reference
 
 integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
-	@scripts/setup.sh proxy node brokers
+	@scripts/setup.sh proxy node prometheus brokers
 	scripts/with-other-major.sh $(TOOLS)/pytest $(TESTS)
 
 smoke: regress ## Check quickly that this server version works

@@ -14,7 +14,7 @@ import psutil
 from tests.harness import Install
 from tests.harness.system import run
 
-from . import alternative, brokers, cost, growth, isolation, receiving, speed
+from . import alternative, brokers, cost, growth, isolation, receiving, speed, upkeep
 from .measure import Figure, Result
 from .rig import BODY_BYTES, SERVER_CONFIG, Rig
 
@@ -27,6 +27,7 @@ SCENARIOS: dict[str, Callable[[Rig], Result]] = {
         *(growth.large, growth.snapshot),
         *(brokers.redis, brokers.nats),
         *(cost.memory, cost.bodies, cost.send, cost.storage),
+        *(upkeep.scrape, upkeep.retention, upkeep.prune, upkeep.tracing),
     )
 }
 DEFAULT = ["drain", "latency", "sustained"]

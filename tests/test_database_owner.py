@@ -107,6 +107,7 @@ def use_everything(session, db, receiver):
     session.call("erase_message", scheduled)
     session.call("delete_endpoint", endpoint.id)
     session.call("delete_tenant", "gone")
+    session.call("metrics")
     session.call("process")
 
     sent_at = datetime.fromisoformat(receiver.requests()[0].json["timestamp"].replace("Z", "+00:00"))

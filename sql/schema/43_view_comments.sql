@@ -72,7 +72,7 @@ COMMENT ON COLUMN hookline.attempts.started_at IS 'When it began.';
 COMMENT ON COLUMN hookline.attempts.duration IS 'How long it took.';
 COMMENT ON COLUMN hookline.attempts.url IS 'The URL at the time; for a destination, connection:NAME or function:NAME.';
 COMMENT ON COLUMN hookline.attempts.status_code IS 'The HTTP status, if one came.';
-COMMENT ON COLUMN hookline.attempts.error_kind IS 'status, timeout, dns, connect, tls, redirect, blocked, config or destination; NULL on success.';
+COMMENT ON COLUMN hookline.attempts.error_kind IS 'status, timeout, dns, connect, tls, redirect, blocked, config, destination or chaos; NULL on success.';
 COMMENT ON COLUMN hookline.attempts.error IS 'What went wrong.';
 COMMENT ON COLUMN hookline.attempts.remote_addr IS 'The IP address that answered.';
 COMMENT ON COLUMN hookline.attempts.response_headers IS 'A fixed selection of the response headers.';

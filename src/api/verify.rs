@@ -70,6 +70,7 @@ pub fn verify_endpoint(call: &Call) -> Result<Value> {
             .unwrap_or(settings.timeout),
         ordering_key: None,
         max_response_bytes: MAX_REPLY_BYTES,
+        mishap: None,
     })?;
     let is_echoed = String::from_utf8_lossy(&outcome.response_body.unwrap_or_default()).contains(&challenge);
     let error = match outcome.failure {

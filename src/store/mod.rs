@@ -10,6 +10,7 @@ pub mod function_deliveries;
 pub mod ids;
 pub mod inbox;
 pub mod messages;
+pub mod pruning;
 pub mod reads;
 pub mod results;
 pub mod sources;

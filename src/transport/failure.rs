@@ -19,6 +19,7 @@ pub enum Kind {
     Destination,
     /// The same, because it is being sent too much.
     Throttled,
+    Chaos,
     /// This process ran out of descriptors. That is no fault of the endpoint's, so it is no attempt.
     Exhausted,
 }
@@ -35,6 +36,7 @@ impl Kind {
             Self::Blocked => "blocked",
             Self::Config => "config",
             Self::Destination | Self::Throttled => "destination",
+            Self::Chaos => "chaos",
         }
     }
 

@@ -13,6 +13,7 @@ use super::downgrader::Downgrader;
 use super::intake::Intake;
 use super::ledger::Ledger;
 use super::tenants::Tenants;
+use super::tracing::Tracer;
 use super::waiting::Alarms;
 use crate::pg::registry::{Counts, Mail, State};
 use crate::pg::transaction::{self, now};
@@ -82,6 +83,7 @@ pub struct Engine {
     pub is_stopping: bool,
     pub must_tidy_home: bool,
     pub counts: Counts,
+    pub tracer: Tracer,
 
     pub io: IoThread<FlightId>,
     pub flights: SlotMap<FlightId, Flight>,
@@ -122,6 +124,7 @@ impl Engine {
             is_stopping: false,
             must_tidy_home: false,
             counts: Counts::default(),
+            tracer: Tracer::default(),
             io: process::with_signals_blocked(IoThread::spawn)?,
             flights: SlotMap::default(),
             downgrader: Downgrader::default(),

@@ -11,6 +11,7 @@ mod foreman;
 mod functions;
 mod handling;
 mod intake;
+mod janitor;
 mod launcher;
 mod ledger;
 mod lifecycle;
@@ -18,8 +19,10 @@ mod listener_post;
 mod listening;
 pub mod orders;
 mod outcomes;
+mod pruner;
 mod reading;
 mod tenants;
+mod tracing;
 mod waiting;
 mod writing;
 

@@ -33,9 +33,9 @@ fn verdict(outcome: &Outcome, number: i32, endpoint: Option<&Endpoint>, settings
     delay.map_or(Verdict::Dead, |delay| Verdict::RetryAt(outcome.ended_at + delay.max(asked_for)))
 }
 
-/// A fault in our own configuration is not the endpoint's, so it disables nothing.
+/// A fault in our own configuration, or one that we injected, is not the endpoint's, so it disables nothing.
 fn reason_to_disable(outcome: &Outcome, circuit: Circuit, settings: &Settings) -> Option<String> {
-    outcome.failure.as_ref().filter(|failure| failure.kind != Kind::Config)?;
+    outcome.failure.as_ref().filter(|failure| !matches!(failure.kind, Kind::Config | Kind::Chaos))?;
     if settings.disable_on_gone && outcome.status == Some(GONE) {
         return Some("the endpoint answered 410 Gone".into());
     }
@@ -57,7 +57,12 @@ impl Engine {
         self.collect_calls(now);
     }
 
-    pub fn land(&mut self, Flight { job, ticket, target, epoch, batch_id, .. }: Flight, outcome: Outcome, now: Time) {
+    pub fn land(
+        &mut self,
+        Flight { job, ticket, target, epoch, batch_id, traceparents, .. }: Flight,
+        outcome: Outcome,
+        now: Time,
+    ) {
         let kind = outcome.failure.as_ref().map(|failure| failure.kind);
         let is_recorded = kind.is_none() && target.is_function();
         let reply = match kind {
@@ -75,6 +80,7 @@ impl Engine {
             Some(Kind::Exhausted) => Ending::unattempted(Verdict::RetryAt(now + EXHAUSTED_WAIT)),
             _ => self.judge(job.lane, &job.members, target, batch_id, outcome),
         };
+        self.tracer.record(&job.members, traceparents, &ending);
         self.end_all(job, &if is_recorded { Ending::unattempted(ending.verdict) } else { ending });
     }
 
@@ -92,6 +98,12 @@ impl Engine {
         self.counts.attempted += members.len() as i64;
         *if outcome.failure.is_none() { &mut self.counts.succeeded } else { &mut self.counts.failed } +=
             members.len() as i64;
+        let error_kind = outcome.failure.as_ref().map(|failure| failure.kind.name());
+        let duration = outcome.ended_at.since(outcome.started_at);
+        for Member { delivery, .. } in members {
+            let delay = outcome.started_at.since(delivery.position.due_at);
+            self.counts.meters.count_attempt(error_kind, delay, duration, verdict == Verdict::Dead);
+        }
         Ending { attempt: Some(Arc::new(Attempt { target, batch_id, outcome })), verdict }
     }
 
