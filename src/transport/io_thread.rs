@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::attempt::{Outcome, Request};
@@ -16,17 +17,34 @@ const STACK_BYTES: usize = 8 << 20;
 /// Waking the main thread costs about as much as a request. So it is woken for this many, or when there is a lull.
 const OUTCOMES_PER_WAKE: usize = 24;
 
+/// What the thread can be asked to do.
+pub trait Errand: Send + 'static {
+    fn run(self) -> impl Future<Output = Outcome> + Send;
+}
+
+impl Errand for Request {
+    fn run(self) -> impl Future<Output = Outcome> + Send {
+        self.attempt()
+    }
+}
+
+impl Errand for BoxFuture<'static, Outcome> {
+    fn run(self) -> impl Future<Output = Outcome> + Send {
+        self
+    }
+}
+
 /// Dropping this abandons the requests in flight and waits for nothing.
-pub struct IoThread<K> {
-    requests: UnboundedSender<Vec<(K, Request)>>,
+pub struct IoThread<K, E = Request> {
+    requests: UnboundedSender<Vec<(K, E)>>,
     returns: Arc<Tray<(K, Outcome)>>,
 }
 
-impl<K: Send + 'static> IoThread<K> {
+impl<K: Send + 'static, E: Errand> IoThread<K, E> {
     /// Call this with all signals blocked: the new threads inherit the mask, and must never run a handler.
     pub fn spawn() -> io::Result<Self> {
         let returns = Arc::new(Tray::new()?);
-        let (requests, mut inbox) = unbounded_channel::<Vec<(K, Request)>>();
+        let (requests, mut inbox) = unbounded_channel::<Vec<(K, E)>>();
         let (thread_returns, piled) = (returns.clone(), returns.clone());
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -38,7 +56,7 @@ impl<K: Send + 'static> IoThread<K> {
             while let Some(batch) = inbox.recv().await {
                 for (key, request) in batch {
                     let returns = thread_returns.clone();
-                    tokio::spawn(async move { returns.pile((key, request.attempt().await), OUTCOMES_PER_WAKE) });
+                    tokio::spawn(async move { returns.pile((key, request.run().await), OUTCOMES_PER_WAKE) });
                 }
             }
         };
@@ -49,7 +67,7 @@ impl<K: Send + 'static> IoThread<K> {
         Ok(Self { requests, returns })
     }
 
-    pub fn submit(&self, requests: Vec<(K, Request)>) {
+    pub fn submit(&self, requests: Vec<(K, E)>) {
         assert!(requests.is_empty() || self.requests.send(requests).is_ok(), "the I/O thread has ended");
     }
 
