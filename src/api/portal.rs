@@ -1,0 +1,110 @@
+//! `portal_token`, `rotate_portal_key` and `portal_request`, and what the portal's own SQL needs of the library.
+
+use std::time::Duration;
+
+use super::arguments::{self, optional_text, text};
+use super::secrets::{key_trouble, keyring};
+use crate::inbox::json::escaped;
+use crate::inbox::request::{Headers, Request};
+use crate::pg::call::Call;
+use crate::pg::customer;
+use crate::pg::encoding::can_hold;
+use crate::pg::transaction::{self, now};
+use crate::pg::value::Value;
+use crate::policy::error::{Code, Result};
+use crate::policy::event::{OPERATIONS_TENANT, check_key};
+use crate::policy::options::Node;
+use crate::policy::sealing::{self, Keyring};
+use crate::portal::token::{self, Claims, MAX_LIFE, Scope};
+use crate::serving;
+use crate::store::control::{Control, as_owner};
+use crate::store::portal;
+
+fn new_sealed_key() -> Result<String> {
+    Ok(keyring()?.seal(&token::new_key(rand::random()), rand::random()))
+}
+
+fn signing_key() -> Result<String> {
+    if portal::live_keys().is_empty() {
+        if transaction::is_read_only() {
+            return Err(Code::Unavailable.error(
+                "there is no portal key yet, and a read-only transaction cannot make it",
+                "Run SELECT hookline.rotate_portal_key() once, on the primary.",
+            ));
+        }
+        portal::insert_first_key(&new_sealed_key()?);
+    }
+    Ok(serving::open_keys()?.remove(0))
+}
+
+fn read_scopes(value: Value) -> Result<Vec<Scope>> {
+    let scopes = arguments::json(value, "scopes")?;
+    let scopes = Node::new(&scopes, "scopes", Code::InvalidOption);
+    let given = scopes.items(100)?.iter().map(|scope| scope.choice(&Scope::ALL)).collect::<Result<Vec<_>>>()?;
+    if given.is_empty() {
+        return Err(scopes.expected("one or more of: read, write, secrets"));
+    }
+    Ok(Scope::ALL.into_iter().map(|(_, scope)| scope).filter(|scope| given.contains(scope)).collect())
+}
+
+pub fn token(call: &Call) -> Result<Value> {
+    let [tenant_id, scopes, ttl, actor] = call.arguments();
+    let tenant_id = text(tenant_id, "tenant_id", Code::InvalidOption)?;
+    check_key(Code::InvalidOption, "tenant_id", &tenant_id)?;
+    if tenant_id == OPERATIONS_TENANT {
+        return Err(Code::InvalidOption.error("the tenant $hookline has no portal", "Manage its endpoints in SQL."));
+    }
+    let actor = optional_text(actor, "actor", Code::InvalidOption)?;
+    actor.iter().try_for_each(|actor| check_key(Code::InvalidOption, "actor", actor))?;
+    let ttl = ttl.get::<Duration>().filter(|ttl| !ttl.is_zero() && *ttl <= MAX_LIFE).ok_or_else(|| {
+        Code::InvalidOption.error("ttl must be above 0 and at most 7 days", "Renew a shorter token with getToken.")
+    })?;
+    let issued_at = now();
+    let claims = Claims { tenant_id, scopes: read_scopes(scopes)?, issued_at, expires_at: issued_at + ttl, actor };
+    Ok(Value::of(claims.sign(&as_owner(signing_key)?)))
+}
+
+pub fn rotate_key(call: &Call) -> Result<Value> {
+    let [overlap] = call.arguments();
+    let overlap = overlap.get::<Duration>().filter(|overlap| *overlap <= MAX_LIFE).ok_or_else(|| {
+        Code::InvalidOption.error("overlap must be from 0 to 7 days", "Pass how long old tokens should go on working.")
+    })?;
+    let sealed = new_sealed_key()?;
+    Ok(Value::of(as_owner(|| portal::replace_key(&sealed, now() + overlap))))
+}
+
+/// Returns how many keys it rewrote.
+pub fn reseal(keys: &Keyring) -> Result<i64> {
+    let mut stale = portal::lock_keys();
+    stale.retain(|(_, stored)| sealing::key_id(stored) != keys.primary_id());
+    for (id, stored) in &stale {
+        portal::save_resealed_key(id, &keys.seal(&keys.open(stored).map_err(key_trouble)?, rand::random()));
+    }
+    Ok(stale.len() as i64)
+}
+
+pub fn request(call: &Call) -> Result<Value> {
+    let [method, path, headers, body] = call.arguments();
+    let headers = arguments::json(headers, "headers")?;
+    let request = Request {
+        method: text(method, "method", Code::InvalidOption)?.trim().to_ascii_uppercase(),
+        url: Some(text(path, "path", Code::InvalidOption)?),
+        headers: Headers::read(&Node::new(&headers, "headers", Code::InvalidHeader))?,
+        body: body.get().unwrap_or_default(),
+        ..Request::default()
+    };
+    let answer = as_owner(|| serving::serve(&request, &Control::read().settings()));
+    let headers = answer.headers.into_iter().chain([("content-type", answer.content_type.into())]).collect();
+    let body = Value::of(escaped(&answer.body, &can_hold));
+    Ok(call.one_row(&[Value::of(i32::from(answer.status)), Value::jsonb(&headers), body]))
+}
+
+pub fn customer(_: &Call) -> Result<Value> {
+    Ok(Value::jsonb(&serde_json::json!(customer::current())))
+}
+
+pub fn origin(call: &Call) -> Result<Value> {
+    let [url] = call.arguments();
+    let url = url.get::<String>().and_then(|url| url::Url::parse(url.trim()).ok());
+    Ok(Value::of(url.map(|url| url.origin().ascii_serialization())))
+}

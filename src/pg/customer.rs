@@ -1,0 +1,34 @@
+//! On whose behalf a portal request runs. It has the owner's rights, but is no superuser, and SQL cannot forge this.
+
+use std::cell::RefCell;
+
+use serde::Serialize;
+
+#[derive(Clone, Serialize)]
+pub struct Customer {
+    pub tenant_id: String,
+    pub actor: Option<String>,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Customer>> = const { RefCell::new(None) };
+}
+
+struct Visit;
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        CURRENT.set(None);
+    }
+}
+
+/// Ends also if `work` raises an error, since that unwinds.
+pub fn acting_for<T>(customer: Customer, work: impl FnOnce() -> T) -> T {
+    CURRENT.set(Some(customer));
+    let _visit = Visit;
+    work()
+}
+
+pub fn current() -> Option<Customer> {
+    CURRENT.with_borrow(Clone::clone)
+}

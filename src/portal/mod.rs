@@ -1,0 +1,7 @@
+//! The customer portal's tokens, routes and files. No pgrx: `crate::serving` joins these to the database.
+
+mod assets;
+pub mod input;
+pub mod routes;
+pub mod token;
+pub mod web;

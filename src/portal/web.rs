@@ -1,0 +1,138 @@
+//! The portal as HTTP sees it: its files, cross-origin rules, headers and errors.
+
+use serde_json::json;
+
+use super::assets::{self, Asset};
+use super::routes::{self, Route};
+use super::token::Scope;
+use crate::inbox::answer::{Answer, JSON};
+use crate::inbox::request::Request;
+use crate::policy::endpoint::OPTION_NAMES;
+
+const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+                           base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'";
+
+pub struct Refusal(pub Answer);
+
+impl Refusal {
+    pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
+        let message = message.into();
+        let mut body = json!({"error": code, "message": message});
+        // A fault in an option starts with its path, and a form shows it beside that field.
+        let first_word = message.split([' ', '.', '[']).next().unwrap_or_default();
+        if OPTION_NAMES.contains(&first_word) {
+            body["field"] = first_word.into();
+        }
+        Self(Answer::json(status, &body))
+    }
+
+    pub fn with_header(self, name: &'static str, value: impl ToString) -> Self {
+        Self(self.0.with_header(name, value))
+    }
+}
+
+pub fn missing_scope(scope: Scope) -> Refusal {
+    Refusal::new(403, "missing_scope", format!("the token lacks the scope {}", scope.name()))
+}
+
+pub fn unauthorized(code: &str, message: &str) -> Refusal {
+    Refusal::new(401, code, message).with_header("www-authenticate", "Bearer")
+}
+
+/// For a failure of the server's, whose cause is no business of a customer's.
+pub fn unavailable() -> Refusal {
+    Refusal::new(503, "unavailable", "the service is busy or unavailable; try again shortly")
+}
+
+pub fn bearer_token(request: &Request) -> Option<&str> {
+    let (scheme, token) = request.headers.get("authorization")?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+pub struct ApiCall<'a> {
+    pub route: &'static Route,
+    pub id: Option<&'a str>,
+    pub query: &'a str,
+}
+
+fn wrong_method(allowed: &[&str]) -> Refusal {
+    let allowed = allowed.join(", ");
+    Refusal::new(405, "method_not_allowed", format!("use {allowed}")).with_header("allow", allowed)
+}
+
+fn empty(status: u16) -> Answer {
+    Answer { status, ..Answer::text(String::new()) }
+}
+
+fn listed_origin<'a>(request: &'a Request, origins: &[String]) -> Option<&'a str> {
+    request.headers.get("origin").filter(|origin| origins.iter().any(|listed| listed == origin))
+}
+
+fn preflight(request: &Request, origins: &[String]) -> Result<Answer, Refusal> {
+    listed_origin(request, origins)
+        .ok_or_else(|| Refusal::new(403, "origin_not_allowed", "the origin is not in portal_cors_origins"))?;
+    Ok(empty(204)
+        .with_header("access-control-allow-methods", "GET, POST, PATCH, DELETE")
+        .with_header("access-control-allow-headers", "authorization, content-type")
+        .with_header("access-control-max-age", 600))
+}
+
+fn file(asset: &Asset, request: &Request, origins: &[String]) -> Result<Answer, Refusal> {
+    if !["GET", "HEAD"].contains(&request.method.as_str()) {
+        return Err(wrong_method(&["GET", "HEAD"]));
+    }
+    let is_known = request.headers.get("if-none-match").is_some_and(|tags| tags.contains(&asset.tag));
+    let answer = if is_known { empty(304) } else { Answer::text(asset.text.clone()) };
+    let framers = if origins.is_empty() { "'self'".into() } else { format!("'self' {}", origins.join(" ")) };
+    Ok(Answer { content_type: asset.content_type, ..answer }
+        .with_header("etag", &asset.tag)
+        .with_header("cache-control", "no-cache")
+        .with_header("content-security-policy", format!("{PAGE_POLICY}; frame-ancestors {framers}")))
+}
+
+fn dispatch(
+    request: &Request,
+    origins: &[String],
+    call_api: impl FnOnce(ApiCall) -> Result<Answer, Refusal>,
+) -> Result<Answer, Refusal> {
+    let target = request.url.as_deref().unwrap_or_default();
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let path = path.trim_start_matches('/');
+    if path == "portal" {
+        // The page finds its files and the API relative to itself.
+        return Ok(empty(308).with_header("location", "portal/"));
+    }
+    let path = path.strip_prefix("portal/").unwrap_or(path);
+    if let Some(asset) = assets::find(path) {
+        return file(asset, request, origins);
+    }
+    let (routes, id) = path.strip_prefix("api/").map(routes::at).unwrap_or_default();
+    match routes.iter().find(|route| route.method == request.method) {
+        Some(route) => call_api(ApiCall { route, id, query }),
+        None if routes.is_empty() => Err(Refusal::new(404, "not_found", "there is nothing at this path")),
+        None if request.method == "OPTIONS" => preflight(request, origins),
+        None => Err(wrong_method(&routes.iter().map(|route| route.method).collect::<Vec<_>>())),
+    }
+}
+
+/// Adds the headers that every answer has.
+pub fn finish(mut answer: Answer, request: &Request, origins: &[String]) -> Answer {
+    if answer.content_type == JSON {
+        answer = answer.with_header("cache-control", "no-store");
+    }
+    if let Some(origin) = listed_origin(request, origins) {
+        answer = answer
+            .with_header("access-control-allow-origin", origin)
+            .with_header("access-control-expose-headers", "retry-after");
+    }
+    answer.with_header("vary", "origin").with_header("x-content-type-options", "nosniff")
+}
+
+/// The request's `url` is its path below the mount point, with the query.
+pub fn answer(
+    request: &Request,
+    origins: &[String],
+    call_api: impl FnOnce(ApiCall) -> Result<Answer, Refusal>,
+) -> Answer {
+    finish(dispatch(request, origins, call_api).unwrap_or_else(|refusal| refusal.0), request, origins)
+}

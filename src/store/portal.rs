@@ -1,0 +1,54 @@
+//! The portal's keys, revocations and rate limits, and the way into its SQL. All of this needs the owner's rights.
+
+use super::{ids, query};
+use crate::pg::spi;
+use crate::pg::value::Value;
+use crate::policy::rate::Debt;
+use crate::policy::time::Time;
+
+/// As they are stored. The first is the one that signs.
+pub fn live_keys() -> Vec<String> {
+    spi::read_latest(query!("portal_keys"), &[], |row| row.take())
+}
+
+/// Does nothing if another transaction was quicker.
+pub fn insert_first_key(sealed: &str) {
+    let insert = "INSERT INTO hookline_internal.portal_keys (id, secret) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+    spi::execute(insert, &[Value::of(ids::new_id("key")), Value::of(sealed)]);
+}
+
+/// Returns whether there was a key before.
+pub fn replace_key(sealed: &str, old_ones_end: Time) -> bool {
+    let arguments = [Value::of(sealed), Value::of(old_ones_end)];
+    spi::write("SELECT hookline_internal.replace_portal_key($1, $2)", &arguments, |row| row.take()).remove(0)
+}
+
+/// The id and stored form of each.
+pub fn lock_keys() -> Vec<(String, String)> {
+    spi::write("SELECT id, secret FROM hookline_internal.portal_keys FOR UPDATE", &[], |row| (row.take(), row.take()))
+}
+
+pub fn save_resealed_key(id: &str, sealed: &str) {
+    spi::execute("UPDATE hookline_internal.portal_keys SET secret = $2 WHERE id = $1", &[id, sealed].map(Value::of));
+}
+
+pub fn revoked_at(tenant_id: &str) -> Option<Time> {
+    let select =
+        "SELECT revoked_at FROM hookline_internal.portal_revocations WHERE tenant_hash = hookline_internal.tenant_hash($1)";
+    spi::read_latest(select, &[Value::of(tenant_id)], |row| row.take()).pop()
+}
+
+pub fn lock_debt(tenant_id: &str, kind: &str) -> Debt {
+    spi::write(query!("lock_portal_debt"), &[tenant_id, kind].map(Value::of), |row| Debt(row.take())).remove(0)
+}
+
+pub fn save_debt(tenant_id: &str, kind: &str, debt: Debt) {
+    let update = "UPDATE hookline_internal.portal_debts SET paid_at = $3 WHERE tenant_id = $1 AND kind = $2";
+    spi::execute(update, &[Value::of(tenant_id), Value::of(kind), Value::of(debt.0)]);
+}
+
+/// The status of a refusal, if it was one, and the JSON to answer with.
+pub fn run_route(route: &str, input: &str) -> (Option<u16>, String) {
+    let read = |row: &mut spi::Row| (row.nullable::<i32>().map(|status| status as u16), row.take());
+    spi::write("SELECT * FROM hookline_internal.run_portal_route($1, $2)", &[route, input].map(Value::of), read).remove(0)
+}

@@ -1,0 +1,23 @@
+//! The verifications that the portal has asked for.
+
+use super::endpoints::parse;
+use super::query;
+use crate::pg::spi;
+use crate::pg::value::Value;
+use crate::policy::endpoint::StoredEndpoint;
+
+pub fn waiting<'a>(except: impl Iterator<Item = &'a String>, most: usize) -> Vec<StoredEndpoint> {
+    spi::read(query!("waiting_verifications"), &[Value::array(except), Value::of(most as i32)], parse)
+}
+
+/// None if nobody waits for it any more, and false if its endpoint is locked.
+pub fn try_lock(endpoint: &StoredEndpoint) -> Option<bool> {
+    spi::write(query!("lock_verification"), &[&endpoint.id, &endpoint.tenant_id].map(Value::of), |row| row.take()).pop()
+}
+
+pub fn finish(endpoint_id: &str, error_kind: Option<&str>, error: Option<&str>) {
+    spi::execute(
+        "UPDATE hookline_internal.verifications SET finished_at = now(), error_kind = $2, error = $3 WHERE endpoint_id = $1",
+        &[Some(endpoint_id), error_kind, error].map(Value::of),
+    );
+}
