@@ -5,11 +5,14 @@ mod inbox;
 mod listener;
 mod pg;
 mod policy;
+mod portal;
 mod receiving;
 mod schema;
 mod server_config;
+mod serving;
 mod store;
 mod transport;
+mod verifying;
 mod worker;
 
 pgrx::pg_module_magic!();

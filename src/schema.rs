@@ -6,7 +6,8 @@ extension_sql_file!("../sql/schema/00_schemas_and_roles.sql", name = "schemas_an
 extension_sql_file!("../sql/schema/10_tables.sql", name = "tables", requires = ["schemas_and_roles"]);
 extension_sql_file!("../sql/schema/11_payload_tables.sql", name = "payload_tables", requires = ["tables"]);
 extension_sql_file!("../sql/schema/12_inbox_tables.sql", name = "inbox_tables", requires = ["payload_tables"]);
-extension_sql_file!("../sql/schema/19_storage.sql", name = "storage", requires = ["inbox_tables"]);
+extension_sql_file!("../sql/schema/15_portal_tables.sql", name = "portal_tables", requires = ["inbox_tables"]);
+extension_sql_file!("../sql/schema/19_storage.sql", name = "storage", requires = ["portal_tables"]);
 extension_sql_file!("../sql/schema/20_library.sql", name = "library", requires = ["storage"]);
 extension_sql_file!("../sql/schema/21_helpers.sql", name = "helpers", requires = ["library"]);
 extension_sql_file!("../sql/schema/22_user_functions.sql", name = "user_functions", requires = ["helpers"]);
@@ -28,7 +29,10 @@ extension_sql_file!("../sql/schema/50_inbox_sources.sql", name = "inbox_sources"
 extension_sql_file!("../sql/schema/51_inbox_work.sql", name = "inbox_work", requires = ["inbox_sources"]);
 extension_sql_file!("../sql/schema/52_inbox_views.sql", name = "inbox_views", requires = ["inbox_work"]);
 extension_sql_file!("../sql/schema/53_inbox_upkeep.sql", name = "inbox_upkeep", requires = ["inbox_views"]);
-extension_sql_file!("../sql/schema/90_privileges.sql", name = "privileges", requires = ["inbox_upkeep"]);
+extension_sql_file!("../sql/schema/70_portal_tokens.sql", name = "portal_tokens", requires = ["inbox_upkeep"]);
+extension_sql_file!("../sql/schema/71_portal_reads.sql", name = "portal_reads", requires = ["portal_tokens"]);
+extension_sql_file!("../sql/schema/72_portal_changes.sql", name = "portal_changes", requires = ["portal_reads"]);
+extension_sql_file!("../sql/schema/90_privileges.sql", name = "privileges", requires = ["portal_changes"]);
 
 #[cfg(test)]
 mod tests {

@@ -60,9 +60,9 @@ fn session(claims: &Claims, settings: &Settings) -> Value {
         "tenant_id": claims.tenant_id,
         "scopes": claims.scopes,
         "expires_at": claims.expires_at,
-        "title": settings.portal_title,
-        "editable_fields": settings.portal_editable_fields,
-        "max_endpoints": settings.portal_max_endpoints,
+        "title": settings.portal.title,
+        "editable_fields": settings.portal.editable_fields,
+        "max_endpoints": settings.portal.max_endpoints,
         "requires_verification": settings.require_verified_endpoints,
     })
 }
@@ -91,7 +91,7 @@ fn run(call: ApiCall, request: &Request, claims: Claims, settings: &Settings) ->
 }
 
 pub fn serve(request: &Request, settings: &Settings) -> Answer {
-    web::answer(request, &settings.portal_cors_origins, |call| {
+    web::answer(request, &settings.portal.cors_origins, |call| {
         let token = web::bearer_token(request)
             .ok_or_else(|| unauthorized("missing_token", "send the token as Authorization: Bearer"))?;
         // The server's own trouble is an error for the operator, and no answer for the customer.

@@ -59,6 +59,8 @@ CREATE TABLE hookline_internal.endpoints (
     file_backed      text[] NOT NULL,
 
     status           text NOT NULL CHECK (status IN ('enabled', 'paused', 'disabled')),
+    -- Who paused or disabled it. The portal cannot undo what an operator did.
+    stopped_by       text CHECK (stopped_by IN ('operator', 'customer', 'failures')),
     disabled_reason  text,
     disabled_at      timestamptz,
     -- Past periods of being disabled, as [from, until] pairs: a late fan-out skips events due in one.

@@ -33,4 +33,5 @@ CREATE TABLE hookline_internal.verifications (
     error        text,
     PRIMARY KEY (endpoint_id, tenant_id)
 );
+CREATE INDEX verifications_by_tenant ON hookline_internal.verifications (tenant_id);
 CREATE INDEX verifications_waiting ON hookline_internal.verifications (requested_at) WHERE finished_at IS NULL;

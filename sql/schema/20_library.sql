@@ -45,6 +45,10 @@ LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hookline_is_copy';
 CREATE FUNCTION hookline_internal.claim_home() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_claim_home';
 
+-- During a portal request, the tenant_id and actor of its token. Otherwise JSON null.
+CREATE FUNCTION hookline_internal.customer() RETURNS jsonb
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hookline_customer';
+
 -- Backends cache these tables; this drops those caches when the change commits.
 CREATE FUNCTION hookline_internal.configuration_changed() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_configuration_changed';

@@ -46,10 +46,13 @@ $$;
 CREATE FUNCTION hookline_internal.audit(action text, tenant_id text, object_id text,
                                         old_values jsonb DEFAULT NULL, new_values jsonb DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    customer jsonb := hookline_internal.customer();
 BEGIN
     INSERT INTO hookline_internal.audit_log (id, role, actor, action, tenant_id, object_id, old_values, new_values)
-    VALUES (hookline_internal.new_id('aud'), coalesce(nullif(current_setting('role'), 'none'), session_user::text),
-            nullif(left(current_setting('hookline.actor', true), 255), ''),
+    VALUES (hookline_internal.new_id('aud'),
+            coalesce('portal:' || (customer ->> 'tenant_id'), nullif(current_setting('role'), 'none'), session_user::text),
+            coalesce(customer ->> 'actor', nullif(left(current_setting('hookline.actor', true), 255), '')),
             action, tenant_id, object_id, old_values, new_values);
 END
 $$;

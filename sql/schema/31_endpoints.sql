@@ -63,7 +63,7 @@ COMMENT ON FUNCTION hookline.generate_encryption_key IS 'A new line for the file
 CREATE FUNCTION hookline.reseal_secrets() RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_reseal_secrets';
 COMMENT ON FUNCTION hookline.reseal_secrets IS
-    'Encrypts all secrets and credentials with the primary key. Returns how many endpoints and sources it rewrote.';
+    'Encrypts all secrets and credentials with the primary key. Returns how many endpoints, sources and portal keys it rewrote.';
 
 CREATE FUNCTION hookline_internal.insert_endpoint(document jsonb) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -117,6 +117,7 @@ BEGIN
     END IF;
     DELETE FROM hookline_internal.endpoint_ids i WHERE i.id = delete_endpoint.id;
     DELETE FROM hookline_internal.endpoint_health h WHERE h.tenant_id = tenant AND h.endpoint_id = delete_endpoint.id;
+    DELETE FROM hookline_internal.verifications v WHERE v.tenant_id = tenant AND v.endpoint_id = delete_endpoint.id;
     PERFORM hookline_internal.cancel_queued(
         tenant, ARRAY(SELECT q.id FROM hookline_internal.queue q WHERE q.endpoint_id = delete_endpoint.id));
     INSERT INTO hookline_internal.chores (tenant_id, endpoint_id) VALUES (tenant, id);

@@ -1,5 +1,5 @@
-CREATE FUNCTION hookline_internal.set_status(endpoint hookline_internal.endpoints, new_status text, reason text)
-RETURNS void
+CREATE FUNCTION hookline_internal.set_status(endpoint hookline_internal.endpoints, new_status text, reason text,
+                                             stopped_by text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- Only a fan-out that runs late needs past periods, so the newest 100 are plenty.
@@ -8,7 +8,8 @@ BEGIN
             || jsonb_build_array(jsonb_build_array(endpoint.disabled_at, clock_timestamp()));
     END IF;
     UPDATE hookline_internal.endpoints e
-    SET status = new_status, disabled_reason = reason, disabled_periods = endpoint.disabled_periods,
+    SET status = new_status, stopped_by = set_status.stopped_by,
+        disabled_reason = reason, disabled_periods = endpoint.disabled_periods,
         disabled_at = CASE WHEN new_status = 'disabled' THEN clock_timestamp() END,
         health_epoch = CASE WHEN new_status = 'enabled' THEN nextval('hookline_internal.send_order') ELSE e.health_epoch END,
         updated_at = clock_timestamp()
@@ -21,11 +22,20 @@ RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     before jsonb := hookline_internal.public_endpoint(endpoint.id);
+    stopper text := CASE WHEN endpoint.stopped_by = 'operator' THEN 'operator' WHEN automatic THEN 'failures'
+                         WHEN hookline_internal.customer() = 'null' THEN 'operator' ELSE 'customer' END;
 BEGIN
     IF endpoint.status = 'disabled' THEN
-        RETURN false;
+        IF stopper <> 'operator' OR endpoint.stopped_by = 'operator' THEN
+            RETURN false;
+        END IF;
+        -- The operator takes over a stop that the customer could have lifted.
+        UPDATE hookline_internal.endpoints e SET stopped_by = stopper, disabled_reason = reason, updated_at = clock_timestamp()
+        WHERE e.id = endpoint.id AND e.tenant_id = endpoint.tenant_id;
+        PERFORM hookline_internal.endpoint_changed('disable_endpoint', endpoint.tenant_id, endpoint.id, before);
+        RETURN true;
     END IF;
-    PERFORM hookline_internal.set_status(endpoint, 'disabled', reason);
+    PERFORM hookline_internal.set_status(endpoint, 'disabled', reason, stopper);
     PERFORM hookline_internal.endpoint_changed(CASE WHEN automatic THEN 'auto_disable' ELSE 'disable_endpoint' END,
                                                endpoint.tenant_id, endpoint.id, before);
     PERFORM hookline_internal.emit('endpoint.disabled', endpoint.tenant_id, endpoint.id,
@@ -56,7 +66,7 @@ BEGIN
     IF endpoint.status = 'paused' THEN
         RETURN false;
     END IF;
-    PERFORM hookline_internal.set_status(endpoint, 'paused', NULL);
+    PERFORM hookline_internal.set_status(endpoint, 'paused', NULL, 'operator');
     PERFORM hookline_internal.endpoint_changed('pause_endpoint', endpoint.tenant_id, id, before);
     RETURN true;
 END

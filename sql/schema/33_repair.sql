@@ -70,7 +70,7 @@ COMMENT ON FUNCTION hookline.resend IS
     'Queues a message for one of its tenant''s endpoints, whatever the patterns and filter. Returns the delivery id.';
 
 CREATE FUNCTION hookline.retry_dead(endpoint_id text DEFAULT NULL, tenant_id text DEFAULT NULL,
-                                    since timestamptz DEFAULT NULL) RETURNS bigint
+                                    since timestamptz DEFAULT NULL, max_count integer DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
@@ -79,14 +79,23 @@ DECLARE
     queued bigint;
     total bigint := 0;
 BEGIN
-    IF endpoint_id IS NOT NULL THEN
+    IF max_count < 1 THEN
+        RAISE 'invalid_option: max_count must be at least 1'
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'Leave it out to queue them all.';
+    ELSIF endpoint_id IS NOT NULL THEN
         PERFORM hookline_internal.lock_endpoint(endpoint_id);
     END IF;
     FOR dead IN
-        SELECT d.tenant_id, d.endpoint_id, array_agg(d.id) AS ids FROM hookline.dead_letters d
-        WHERE (retry_dead.endpoint_id IS NULL OR d.endpoint_id = retry_dead.endpoint_id)
-          AND (retry_dead.tenant_id IS NULL OR d.tenant_id = retry_dead.tenant_id)
-          AND (since IS NULL OR d.completed_at >= since)
+        SELECT d.tenant_id, d.endpoint_id, array_agg(d.id) AS ids
+        FROM (SELECT * FROM hookline.dead_letters x
+              WHERE (retry_dead.endpoint_id IS NULL OR x.endpoint_id = retry_dead.endpoint_id)
+                AND (retry_dead.tenant_id IS NULL OR x.tenant_id = retry_dead.tenant_id)
+                AND (since IS NULL OR x.completed_at >= since)
+                -- What cannot be queued must not use up max_count.
+                AND (max_count IS NULL OR EXISTS (
+                    SELECT FROM hookline_internal.messages m, hookline_internal.endpoints e
+                    WHERE m.id = x.message_id AND m.erased_at IS NULL AND e.id = x.endpoint_id AND e.tenant_id = x.tenant_id OFFSET 0))
+              ORDER BY x.id LIMIT max_count) d
         GROUP BY d.tenant_id, d.endpoint_id ORDER BY d.tenant_id, d.endpoint_id
     LOOP
         SELECT * INTO endpoint FROM hookline_internal.endpoints e
@@ -108,7 +117,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION hookline.retry_dead IS
-    'Queues dead letters again: all, or those of an endpoint or tenant, or those that died since a time. Returns how many.';
+    'Queues dead letters again: all, or those of an endpoint or tenant, or those that died since a time; with max_count, the oldest. Returns how many.';
 
 CREATE FUNCTION hookline.replay(endpoint_id text, since timestamptz, until timestamptz DEFAULT now(),
                                 only_missing boolean DEFAULT true) RETURNS bigint

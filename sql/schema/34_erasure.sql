@@ -128,12 +128,15 @@ DECLARE
     changed boolean;
 BEGIN
     PERFORM hookline_internal.require(tenant_id, 'tenant_id');
+    -- In the order in which a portal request locks them.
+    DELETE FROM hookline_internal.portal_debts d WHERE d.tenant_id = delete_tenant.tenant_id;
+    PERFORM hookline_internal.revoke_tokens(tenant_id);
     WITH removed AS (DELETE FROM hookline_internal.endpoints e WHERE e.tenant_id = delete_tenant.tenant_id RETURNING e.id)
     DELETE FROM hookline_internal.endpoint_ids i USING removed r WHERE i.id = r.id;
     changed := FOUND;
     changed := hookline_internal.delete_inbox_of(tenant_id) OR changed;
     FOREACH table_name IN ARRAY '{endpoint_health, messages, outbox, scheduled, outbox, queue, history,
-                                  operational_events}'::text[] LOOP
+                                  operational_events, verifications}'::text[] LOOP
         EXECUTE format('DELETE FROM hookline_internal.%I WHERE tenant_id = $1', table_name) USING tenant_id;
         GET DIAGNOSTICS deleted = ROW_COUNT;
         changed := changed OR deleted > 0;
@@ -153,4 +156,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION hookline.delete_tenant IS
-    'Removes a tenant''s endpoints, messages, history, inbox events, sources and logs. Returns whether there was anything.';
+    'Removes a tenant''s endpoints, messages, history, inbox events, sources and logs, and revokes its portal tokens. Returns whether there was anything.';

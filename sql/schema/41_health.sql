@@ -70,7 +70,8 @@ BEGIN
     key_problem := hookline_internal.key_problem(ARRAY(
         SELECT split_part(sealed, ':', 3)
         FROM (SELECT secrets || verify_token FROM hookline_internal.sources
-              UNION ALL SELECT secrets FROM hookline_internal.source_accounts) s (secrets), unnest(s.secrets) sealed
+              UNION ALL SELECT secrets FROM hookline_internal.source_accounts
+              UNION ALL SELECT ARRAY[secret] FROM hookline_internal.portal_keys WHERE (expires_at <= now()) IS NOT TRUE) s (secrets), unnest(s.secrets) sealed
         WHERE sealed LIKE 'enc:%'
         UNION
         SELECT split_part(sealed, ':', 3)

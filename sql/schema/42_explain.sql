@@ -35,6 +35,9 @@ BEGIN
         WHEN endpoint.status = 'paused' THEN 'the endpoint is paused until hookline.enable_endpoint()'
         WHEN state = 'disabled' THEN format('held while the endpoint is disabled: %s', endpoint.disabled_reason)
         WHEN state = 'unverified' THEN 'held until hookline.verify_endpoint() succeeds, as require_verified_endpoints is on'
+            || coalesce((SELECT CASE WHEN v.finished_at IS NULL THEN '; the customer has asked for it in the portal'
+                                     ELSE '; the customer''s last try in the portal failed: ' || v.error END
+                         FROM hookline_internal.verifications v WHERE v.endpoint_id = endpoint.id AND v.url = endpoint.url), '')
         WHEN state = 'ordered' THEN (
             SELECT CASE WHEN q.id = delivery_id THEN 'next in line on its ordering key'
                         ELSE format('behind message %s, which has the same ordering key', q.message_id) END

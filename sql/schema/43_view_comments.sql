@@ -143,8 +143,8 @@ COMMENT ON COLUMN hookline.operational_events.data IS 'The details, as sent to t
 COMMENT ON VIEW hookline.audit_log IS 'Who changed or replayed something, or read a secret.';
 COMMENT ON COLUMN hookline.audit_log.id IS 'The entry id.';
 COMMENT ON COLUMN hookline.audit_log.created_at IS 'When it was done.';
-COMMENT ON COLUMN hookline.audit_log.role IS 'The role of the session.';
-COMMENT ON COLUMN hookline.audit_log.actor IS 'The value of hookline.actor at the time.';
+COMMENT ON COLUMN hookline.audit_log.role IS 'The role of the session, or for a customer portal: and the tenant.';
+COMMENT ON COLUMN hookline.audit_log.actor IS 'The actor of the portal token, or else the value of hookline.actor at the time.';
 COMMENT ON COLUMN hookline.audit_log.action IS 'The function that was called, or auto_disable.';
 COMMENT ON COLUMN hookline.audit_log.tenant_id IS 'The tenant concerned.';
 COMMENT ON COLUMN hookline.audit_log.object_id IS 'The endpoint, message, delivery, tenant or setting.';

@@ -20,6 +20,11 @@ GRANT EXECUTE ON FUNCTION
     hookline.claim_inbox, hookline.complete_inbox, hookline.fail_inbox
 TO hookline_inbox;
 
+GRANT EXECUTE ON FUNCTION
+    hookline.portal_token(text, text[], interval, text), hookline.portal_token(bigint, text[], interval, text),
+    hookline.portal_token(uuid, text[], interval, text), hookline.revoke_portal_tokens, hookline.portal_request
+TO hookline_portal;
+
 GRANT SELECT ON ALL TABLES IN SCHEMA hookline TO hookline_reader;
 GRANT EXECUTE ON FUNCTION hookline.explain_message, hookline.asyncapi, hookline.typescript TO hookline_reader;
 GRANT EXECUTE ON FUNCTION hookline.stats, hookline.stats_series TO hookline_reader;

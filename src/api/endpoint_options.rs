@@ -9,7 +9,7 @@ use super::secrets::{is_file, keyring, new_secret, seal_secret};
 use crate::pg::units::DatabaseUnits;
 use crate::policy::auth::{Auth, Tls};
 use crate::policy::batch::BatchRules;
-use crate::policy::endpoint::{PayloadMode, StoredEndpoint};
+use crate::policy::endpoint::{OPTION_NAMES, PayloadMode, StoredEndpoint};
 use crate::policy::error::{Code, Error, Result};
 use crate::policy::filter::Filter;
 use crate::policy::headers::read_headers;
@@ -26,13 +26,6 @@ use crate::store::catalog;
 use crate::store::control::as_owner;
 use crate::transport::tls::Certificates;
 
-/// In the order of `create_endpoint`'s arguments, less `tenant_id` and `id`.
-#[rustfmt::skip]
-pub const NAMES: [&str; 20] = [
-    "url", "event_types", "description", "filter", "headers", "auth", "tls", "signing", "secret", "timeout",
-    "retry_policy", "rate_limit", "max_in_flight", "version", "payload_mode", "transform", "batch", "destination",
-    "metadata", "legacy_signature",
-];
 const MAX_DESCRIPTION_LENGTH: usize = 1000;
 const MAX_METADATA_BYTES: usize = 16 << 10;
 
@@ -101,10 +94,10 @@ pub struct Editor {
 }
 
 impl Editor {
-    /// `options` has keys from `NAMES`. A null clears its option.
+    /// `options` has keys from `OPTION_NAMES`. A null clears its option.
     pub fn apply(&mut self, options: &Value) -> Result<()> {
         let before = self.endpoint.clone();
-        for name in NAMES {
+        for name in OPTION_NAMES {
             let Some(value) = options.get(name) else { continue };
             let node = Node::new(value, name, Code::InvalidOption);
             self.apply_one(name, Some(node).filter(|_| !value.is_null()))?;

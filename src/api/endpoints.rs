@@ -1,12 +1,12 @@
 //! `create_endpoint` and `update_endpoint`.
 
 use super::arguments::{json, optional_text, required, text};
-use super::endpoint_options::{Editor, NAMES};
+use super::endpoint_options::Editor;
 use super::secrets;
 use crate::pg::call::Call;
 use crate::pg::transaction;
 use crate::pg::value::Value;
-use crate::policy::endpoint::StoredEndpoint;
+use crate::policy::endpoint::{OPTION_NAMES, StoredEndpoint};
 use crate::policy::error::{Code, Result, quote};
 use crate::policy::event::check_key;
 use crate::policy::options::Node;
@@ -31,11 +31,21 @@ pub fn create_endpoint(call: &Call) -> Result<Value> {
     let [tenant_id, options @ .., id, legacy_signature] = call.arguments::<22>();
     let tenant_id = text(tenant_id, "tenant_id", Code::InvalidOption)?;
     check_key(Code::InvalidOption, "tenant_id", &tenant_id)?;
-    let options = NAMES.into_iter().zip(options.into_iter().chain([legacy_signature]));
+    let options = OPTION_NAMES.into_iter().zip(options.into_iter().chain([legacy_signature]));
     let options = options.map(|(name, value)| Ok((name, json(value, name)?))).collect::<Result<serde_json::Value>>()?;
-    let endpoint = StoredEndpoint { id: read_id(id)?, tenant_id, ..StoredEndpoint::default() };
+    create(call, tenant_id, read_id(id)?, &options)
+}
+
+/// For the portal, which has the options as JSON and has checked their names.
+pub fn create_endpoint_from(call: &Call) -> Result<Value> {
+    let [tenant_id, options] = call.arguments();
+    create(call, text(tenant_id, "tenant_id", Code::InvalidOption)?, ids::new_id("ep"), &json(options, "the body")?)
+}
+
+fn create(call: &Call, tenant_id: String, id: String, options: &serde_json::Value) -> Result<Value> {
+    let endpoint = StoredEndpoint { id, tenant_id, ..StoredEndpoint::default() };
     let mut editor = Editor { endpoint, replaced: Vec::new(), is_superuser: transaction::is_superuser() };
-    editor.apply(&options)?;
+    editor.apply(options)?;
     let mut endpoint = editor.endpoint;
     endpoint.presence.created_at = transaction::now();
     let is_new = as_owner(|| {
@@ -57,7 +67,7 @@ pub fn update_endpoint(call: &Call) -> Result<Value> {
     let id = text(id, "id", Code::InvalidOption)?;
     required::<Vec<u8>>(changes, "changes", Code::InvalidOption)?;
     let changes = json(changes, "changes")?;
-    Node::new(&changes, "changes", Code::InvalidOption).only_keys(&NAMES)?;
+    Node::new(&changes, "changes", Code::InvalidOption).only_keys(&OPTION_NAMES)?;
     if changes.get("secret").is_some_and(serde_json::Value::is_null) {
         return Err(Code::InvalidSecret.error("secret cannot be cleared", "Use rotate_secret to have a new one made."));
     }

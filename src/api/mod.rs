@@ -6,6 +6,7 @@ mod endpoint_options;
 mod endpoints;
 mod inbox;
 mod internal;
+mod portal;
 mod preview;
 mod process;
 mod runtime;
@@ -49,6 +50,12 @@ crate::pg::call::sql_functions! {
     "hookline_payload_text" => inbox::payload_text,
     "hookline_type_matches" => inbox::type_matches,
     "hookline_inbox_retry_at" => inbox::retry_at,
+    "hookline_portal_token" => portal::token,
+    "hookline_rotate_portal_key" => portal::rotate_key,
+    "hookline_portal_request" => portal::request,
+    "hookline_customer" => portal::customer,
+    "hookline_origin" => portal::origin,
+    "hookline_create_endpoint_from" => endpoints::create_endpoint_from,
     "hookline_configure" => settings::configure,
     "hookline_effective_settings" => settings::effective_settings,
     "hookline_configuration_changed" => settings::configuration_changed,

@@ -94,7 +94,7 @@ pub fn request(call: &Call) -> Result<Value> {
         ..Request::default()
     };
     let answer = as_owner(|| serving::serve(&request, &Control::read().settings()));
-    let headers = answer.headers.into_iter().chain([("content-type", answer.content_type.into())]).collect();
+    let headers = answer.headers.into_iter().chain([("content-type", answer.content_type.to_string())]).collect();
     let body = Value::of(escaped(&answer.body, &can_hold));
     Ok(call.one_row(&[Value::of(i32::from(answer.status)), Value::jsonb(&headers), body]))
 }

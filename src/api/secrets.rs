@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::arguments::{self, required, text};
 use super::endpoint_options::{Editor, needs_superuser};
-use super::sources;
+use super::{portal, sources};
 use crate::pg::call::Call;
 use crate::pg::transaction::{self, now};
 use crate::pg::value::Value;
@@ -139,7 +139,10 @@ pub fn reseal_secrets(_: &Call) -> Result<Value> {
         }
         Ok(i64::from(endpoint.sealed != before))
     };
-    as_owner(|| Ok(Value::of(endpoints::all_ids().iter().map(reseal).sum::<Result<i64>>()? + sources::reseal(&keys)?)))
+    as_owner(|| {
+        let endpoints = endpoints::all_ids().iter().map(reseal).sum::<Result<i64>>()?;
+        Ok(Value::of(endpoints + sources::reseal(&keys)? + portal::reseal(&keys)?))
+    })
 }
 
 pub fn key_problem(call: &Call) -> Result<Value> {

@@ -9,16 +9,17 @@ pub const TEXT: &str = "text/plain";
 pub struct Answer {
     pub status: u16,
     pub content_type: &'static str,
+    pub headers: Vec<(&'static str, String)>,
     pub body: String,
 }
 
 impl Answer {
     pub fn json(status: u16, body: &Value) -> Self {
-        Self { status, content_type: JSON, body: body.to_string() }
+        Self { status, content_type: JSON, ..Self::text(body.to_string()) }
     }
 
     pub fn text(body: String) -> Self {
-        Self { status: 200, content_type: TEXT, body }
+        Self { status: 200, content_type: TEXT, headers: Vec::new(), body }
     }
 
     pub fn error(status: u16, code: &str) -> Self {
@@ -27,10 +28,15 @@ impl Answer {
 
     pub fn stored(event_id: &str, is_duplicate: bool) -> Self {
         let duplicate = if is_duplicate { r#","duplicate":true"# } else { "" };
-        Self { status: 200, content_type: JSON, body: format!(r#"{{"ok":true,"id":"{event_id}"{duplicate}}}"#) }
+        Self { content_type: JSON, ..Self::text(format!(r#"{{"ok":true,"id":"{event_id}"{duplicate}}}"#)) }
     }
 
     pub fn storage_unavailable() -> Self {
         Self::error(500, "storage_unavailable")
+    }
+
+    pub fn with_header(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.headers.push((name, value.to_string()));
+        self
     }
 }

@@ -13,6 +13,8 @@ use crate::inbox::request::Request;
 use crate::transport::tray::Tray;
 
 const MAX_WAITING: usize = 512;
+/// A line of its own, so that a busy portal turns no incoming webhook away.
+const MAX_WAITING_FOR_PORTAL: usize = 128;
 /// After this the sender is told to try again, although the commit may yet happen.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -23,6 +25,7 @@ pub enum Question {
         source: String,
         request: Request,
     },
+    Portal(Request),
 }
 
 pub struct Job {
@@ -33,6 +36,10 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn is_abandoned(&self) -> bool {
+        self.reply.is_closed()
+    }
+
     pub fn answer(self, answer: Answer) {
         // The client may have left.
         drop(self.reply.send(answer));
@@ -42,6 +49,7 @@ impl Job {
 pub struct Desk {
     jobs: Tray<Job>,
     places: Arc<Semaphore>,
+    portal_places: Arc<Semaphore>,
     max_body_bytes: AtomicUsize,
 }
 
@@ -54,12 +62,14 @@ impl Desk {
         Ok(Self {
             jobs: Tray::new()?,
             places: Arc::new(Semaphore::new(MAX_WAITING)),
+            portal_places: Arc::new(Semaphore::new(MAX_WAITING_FOR_PORTAL)),
             max_body_bytes: max_body_bytes.into(),
         })
     }
 
     pub async fn ask(&self, question: Question, memory: Option<OwnedSemaphorePermit>) -> Answer {
-        let Ok(place) = self.places.clone().try_acquire_owned() else { return overloaded() };
+        let places = if matches!(question, Question::Portal(_)) { &self.portal_places } else { &self.places };
+        let Ok(place) = places.clone().try_acquire_owned() else { return overloaded() };
         let (reply, answer) = oneshot::channel();
         self.jobs.put(Job { question, reply, _held: (place, memory) });
         tokio::time::timeout(PATIENCE, answer)

@@ -16,6 +16,7 @@ use super::connections::Ticket;
 use super::desk::{Desk, Question};
 use crate::inbox::answer::Answer;
 use crate::inbox::request::{Headers, Request};
+use crate::portal::input::MAX_BODY_BYTES;
 
 /// One connection.
 pub struct Client {
@@ -38,7 +39,17 @@ fn respond(answer: Answer) -> Response<Full<Bytes>> {
         503 => response.header(RETRY_AFTER, "1").header(CONNECTION, "close"),
         _ => response,
     };
-    response.body(answer.body.into()).expect("the status and headers are valid")
+    let mut response = response.body(Full::from(answer.body)).expect("the status and headers are valid");
+    for (name, value) in answer.headers {
+        response.headers_mut().insert(name, value.try_into().expect("our own headers are valid"));
+    }
+    response
+}
+
+fn headers_of(head: &Parts) -> Headers {
+    let mut headers = Headers::default();
+    head.headers.iter().for_each(|(name, value)| headers.add(name.as_str(), &String::from_utf8_lossy(value.as_bytes())));
+    headers
 }
 
 impl Client {
@@ -48,6 +59,7 @@ impl Client {
         let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
         respond(match segments[..] {
             ["inbox", source] | ["inbox", source, ""] => self.inbox(source, &head, body).await,
+            ["portal", ..] => self.portal(&head, body).await,
             ["healthz"] if [Method::GET, Method::HEAD].contains(&head.method) => self.ask(Question::Health, None).await,
             _ => Answer::error(404, "not_found"),
         })
@@ -65,6 +77,22 @@ impl Client {
         format!("{scheme}://{host}{}", head.uri.path_and_query().map_or("/", |target| target.as_str()))
     }
 
+    async fn portal(&self, head: &Parts, incoming: Incoming) -> Answer {
+        let body = match body::read(incoming, &self.memory, |size| async move { size <= MAX_BODY_BYTES }).await {
+            Ok(body) => body,
+            Err(answer) => return answer,
+        };
+        let request = Request {
+            method: head.method.to_string(),
+            url: head.uri.path_and_query().map(ToString::to_string),
+            headers: headers_of(head),
+            body: body.bytes,
+            unread_bytes: body.unread_bytes,
+            remote_addr: None,
+        };
+        self.ask(Question::Portal(request), body.memory).await
+    }
+
     async fn inbox(&self, source: &str, head: &Parts, incoming: Incoming) -> Answer {
         let fits = move |size| async move {
             // The setting may have been raised a moment ago.
@@ -77,10 +105,7 @@ impl Client {
             Ok(body) => body,
             Err(answer) => return answer,
         };
-        let mut headers = Headers::default();
-        head.headers
-            .iter()
-            .for_each(|(name, value)| headers.add(name.as_str(), &String::from_utf8_lossy(value.as_bytes())));
+        let headers = headers_of(head);
         let request = Request {
             method: head.method.to_string(),
             url: Some(self.url(head, &headers)),

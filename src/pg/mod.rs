@@ -4,6 +4,7 @@ pub mod background;
 pub mod call;
 pub mod catalog;
 pub mod commit;
+pub mod customer;
 pub mod encoding;
 pub mod gucs;
 pub mod locks;

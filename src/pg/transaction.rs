@@ -144,9 +144,15 @@ pub fn current_role() -> Oid {
     unsafe { pg_sys::GetUserId() }
 }
 
+/// A customer in the portal never is one, whichever role serves the request.
 pub fn is_superuser() -> bool {
     // SAFETY: callers are in a transaction.
-    unsafe { pg_sys::superuser() }
+    super::customer::current().is_none() && unsafe { pg_sys::superuser() }
+}
+
+pub fn is_read_only() -> bool {
+    // SAFETY: this reads a global that only the main thread writes.
+    unsafe { pg_sys::XactReadOnly }
 }
 
 /// The server's clock, which is what `clock_timestamp()` reads.

@@ -16,6 +16,14 @@ use super::signing::Scheme;
 use super::time::Time;
 use super::transform::Transform;
 
+/// In the order of `create_endpoint`'s arguments, less `tenant_id` and `id`.
+#[rustfmt::skip]
+pub const OPTION_NAMES: [&str; 20] = [
+    "url", "event_types", "description", "filter", "headers", "auth", "tls", "signing", "secret", "timeout",
+    "retry_policy", "rate_limit", "max_in_flight", "version", "payload_mode", "transform", "batch", "destination",
+    "metadata", "legacy_signature",
+];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {

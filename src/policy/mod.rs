@@ -16,6 +16,7 @@ pub mod legacy_signature;
 pub mod options;
 pub mod pattern;
 pub mod payload;
+pub mod portal_rules;
 pub mod rate;
 pub mod retry;
 pub mod row_event;

@@ -25,7 +25,7 @@ impl Rate {
 
 /// When all that was sent so far will have been paid for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Debt(Time);
+pub struct Debt(pub Time);
 
 impl Debt {
     pub fn allowance(self, rate: Rate, now: Time) -> usize {

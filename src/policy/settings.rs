@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::circuit::CircuitRules;
 use super::error::{Code, Result, quote};
 use super::options::{Node, Units};
+use super::portal_rules::PortalRules;
 use super::retry::RetryPolicy;
 use super::time::{DAY, HOUR, MINUTE};
 use super::transform::Paths;
@@ -37,6 +38,7 @@ pub struct Settings {
     pub require_verified_endpoints: bool,
     pub max_inbox_bytes: usize,
     pub handler_timeout: Duration,
+    pub portal: PortalRules,
 }
 
 impl Default for Settings {
@@ -60,6 +62,7 @@ impl Default for Settings {
             require_verified_endpoints: false,
             max_inbox_bytes: 1 << 20,
             handler_timeout: Duration::from_secs(30),
+            portal: PortalRules::default(),
         }
     }
 }
@@ -72,6 +75,9 @@ enum Field {
     Interval(RangeInclusive<Duration>, fn(&mut Settings) -> &mut Duration),
     Retries,
     ThinFields,
+    PortalTitle,
+    PortalOrigins,
+    PortalFields,
 }
 
 pub struct Setting {
@@ -129,6 +135,14 @@ pub const ALL: &[Setting] = &[
         "The largest body of an incoming webhook, up to 32MB."),
     setting("handler_timeout", "30s", Field::Interval(MILLISECOND..=HOUR, |s| &mut s.handler_timeout),
         "The time limit of an incoming event's SQL handlers together; up to 1 h."),
+    setting("portal_title", "Webhooks", Field::PortalTitle,
+        "The portal's heading; up to 100 characters."),
+    setting("portal_cors_origins", "none", Field::PortalOrigins,
+        "The other origins whose pages may call or frame the portal, separated by commas."),
+    setting("portal_max_endpoints", "20", Field::Count(0..=1000, |s| &mut s.portal.max_endpoints),
+        "The portal adds no endpoint to a tenant that has this many; up to 1000."),
+    setting("portal_editable_fields", "url,description,event_types,filter,headers,auth", Field::PortalFields,
+        "The options of an endpoint that customers may set, separated by commas. Never destination."),
 ];
 
 pub fn find(name: &str) -> Result<&'static Setting> {
@@ -139,6 +153,11 @@ pub fn find(name: &str) -> Result<&'static Setting> {
             "The view hookline.settings describes them. GUCs are set in postgresql.conf instead.",
         )
     })
+}
+
+/// Of a list with commas. An array literal, SQL's or JSON's, reads the same.
+fn items_of(text: &str) -> Vec<&str> {
+    text.trim_start_matches(['{', '[']).trim_end_matches(['}', ']']).split(',').map(|item| item.trim().trim_matches('"')).collect()
 }
 
 impl Setting {
@@ -176,13 +195,13 @@ impl Setting {
             }
             Field::Interval(range, field) => *field(settings) = word.duration(units, range.clone())?,
             Field::ThinFields => {
-                // So that an array literal, SQL's or JSON's, reads the same.
-                let listed =
-                    text.trim_matches(['{', '}', '[', ']']).split(',').map(|path| path.trim().trim_matches('"'));
-                let listed: Vec<_> = listed.collect();
+                let listed = items_of(text);
                 settings.thin_fields = Paths::read(&Node::new(&listed.clone().into(), self.name, Code::InvalidOption))?;
                 return Ok(listed.join(","));
             }
+            Field::PortalTitle => settings.portal.set_title(&word)?,
+            Field::PortalOrigins => return settings.portal.set_origins(&word, &items_of(text)),
+            Field::PortalFields => return settings.portal.set_editable_fields(&word, &items_of(text)),
             Field::Retries => settings.retry_policy = RetryPolicy::read(&json, units)?,
         }
         Ok(text.into())

@@ -16,8 +16,9 @@ macro_rules! modules {
 
 /// Each comes after those that it imports.
 const MODULES: &[(&str, &str)] = modules!(
-    dom icons format json api live widgets dialog table fields picker credentials endpoint_form health chart attempts
-    deliveries secret send_test verify retry_dead endpoint_list endpoint_page delivery_page events catalog element
+    dom icons format json api widgets live dialog table fields picker credentials endpoint_form health chart attempts
+    deliveries secret send_test verify retry_dead endpoint_list endpoint_details endpoint_page events delivery_page
+    catalog element
 );
 const STYLES: &str = concat!(source!("theme.css"), source!("controls.css"), source!("screens.css"));
 const SCRIPT_TYPE: &str = "text/javascript; charset=utf-8";

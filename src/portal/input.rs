@@ -81,7 +81,7 @@ pub fn read(
         Takes::Body(names) => read_texts(&read_body(request)?, "the body", names)?.into(),
         Takes::Options => {
             let options = read_body(request)?;
-            check_options(&options, claims, &settings.portal_editable_fields)?;
+            check_options(&options, claims, &settings.portal.editable_fields)?;
             options
         }
     };
@@ -92,8 +92,8 @@ pub fn read(
         "page_size": fields["limit"].as_str().map(page_size).transpose()?.unwrap_or(DEFAULT_PAGE_SIZE),
         "cursor": fields["cursor"],
         "fields": fields,
-        "editable": settings.portal_editable_fields,
-        "max_endpoints": settings.portal_max_endpoints,
+        "editable": settings.portal.editable_fields,
+        "max_endpoints": settings.portal.max_endpoints,
         "may_see_secrets": claims.scopes.contains(&Scope::Secrets),
     }))
 }

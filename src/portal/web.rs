@@ -41,7 +41,7 @@ pub fn unauthorized(code: &str, message: &str) -> Refusal {
 
 /// For a failure of the server's, whose cause is no business of a customer's.
 pub fn unavailable() -> Refusal {
-    Refusal::new(503, "unavailable", "the service is busy or unavailable; try again shortly")
+    Refusal::new(500, "storage_unavailable", "the service is busy or unavailable; try again shortly")
 }
 
 pub fn bearer_token(request: &Request) -> Option<&str> {

@@ -4,7 +4,7 @@ use crate::pg::spi;
 use crate::pg::value::Value;
 use crate::policy::endpoint::StoredEndpoint;
 
-fn parse(row: &mut spi::Row) -> StoredEndpoint {
+pub(super) fn parse(row: &mut spi::Row) -> StoredEndpoint {
     serde_json::from_str(&row.take::<String>()).expect("the row is an endpoint")
 }
 

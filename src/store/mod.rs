@@ -8,10 +8,12 @@ pub mod endpoints;
 pub mod ids;
 pub mod inbox;
 pub mod messages;
+pub mod portal;
 pub mod reads;
 pub mod results;
 pub mod sources;
 pub mod user_functions;
+pub mod verifications;
 pub mod watches;
 
 macro_rules! query {

@@ -23,8 +23,9 @@ pub fn replace_key(sealed: &str, old_ones_end: Time) -> bool {
     spi::write("SELECT hookline_internal.replace_portal_key($1, $2)", &arguments, |row| row.take()).remove(0)
 }
 
-/// The id and stored form of each.
+/// The id and stored form of each. Those that have ended go, as their encryption key may be gone too.
 pub fn lock_keys() -> Vec<(String, String)> {
+    spi::execute("DELETE FROM hookline_internal.portal_keys WHERE expires_at <= clock_timestamp()", &[]);
     spi::write("SELECT id, secret FROM hookline_internal.portal_keys FOR UPDATE", &[], |row| (row.take(), row.take()))
 }
 

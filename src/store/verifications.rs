@@ -15,9 +15,7 @@ pub fn try_lock(endpoint: &StoredEndpoint) -> Option<bool> {
     spi::write(query!("lock_verification"), &[&endpoint.id, &endpoint.tenant_id].map(Value::of), |row| row.take()).pop()
 }
 
-pub fn finish(endpoint_id: &str, error_kind: Option<&str>, error: Option<&str>) {
-    spi::execute(
-        "UPDATE hookline_internal.verifications SET finished_at = now(), error_kind = $2, error = $3 WHERE endpoint_id = $1",
-        &[Some(endpoint_id), error_kind, error].map(Value::of),
-    );
+pub fn finish(endpoint: &StoredEndpoint, error_kind: Option<&str>, error: Option<&str>) {
+    let [id, url] = [Value::of(&endpoint.id), Value::of(&endpoint.url)];
+    spi::execute(query!("finish_verification"), &[id, url, Value::of(error_kind), Value::of(error)]);
 }

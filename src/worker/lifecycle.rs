@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::engine::{Engine, Mode};
 use super::foreman::Foreman;
 use super::orders::Assignment;
+use super::verifier::Verifier;
 use super::worker_name;
 use crate::pg::registry::{self, Counts, Mail, Seat, Status};
 use crate::pg::tally::SharedTally;
@@ -73,6 +74,7 @@ struct Worker {
     share: Share,
     seat: Seat,
     foreman: Foreman,
+    verifier: Verifier,
     status: Status,
     drain_request: u64,
     tick_at: Time,
@@ -106,6 +108,7 @@ pub fn main() {
         share,
         seat,
         foreman,
+        verifier: Verifier::new(extension),
         status: Status::default(),
         drain_request: 0,
         tick_at: Time(0),
@@ -163,10 +166,12 @@ impl Worker {
             }
             if let Some((mail, drain_request)) = engine.wants_mail().then(|| self.seat.take_mail()).flatten() {
                 self.drain_request = drain_request;
+                self.verifier.hear(&mail);
                 engine.hear(mail);
                 self.foreman.hear();
             }
             engine.step();
+            self.verifier.step(engine);
             if self.foreman.step(self.share.index == 0 && engine.mode == Mode::Delivering && !engine.is_stopping) {
                 engine.hear(Mail { sweep: true, ..Mail::default() });
             }
@@ -176,6 +181,7 @@ impl Worker {
                 break;
             }
             if matches!(self.duty, Duty::OneRun(_))
+                && self.verifier.is_idle()
                 && (engine.is_drained() && (self.foreman.is_idle() || self.foreman.lacks_slot)
                     || engine.problem().is_some() && is_quiet)
             {
@@ -187,7 +193,7 @@ impl Worker {
             let wake_at = [engine.wake_at(), Some(self.foreman.wake_at()), publish_at, self.stop_by]
                 .into_iter()
                 .flatten()
-                .fold(self.tick_at, Time::min);
+                .fold(self.tick_at.min(self.verifier.wake_at()), Time::min);
             process::wait(Some(engine.io.socket()), wake_at.since(now()).min(TICK));
         }
         if engine.mode == Mode::Dropped {

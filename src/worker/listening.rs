@@ -1,5 +1,6 @@
 //! The listener's process. Its main thread stores, in one transaction, all the requests that came during the last.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,8 +15,9 @@ use crate::listener::server::Server;
 use crate::pg::background::{self, Child, worker_entry};
 use crate::pg::{catalog, locks, process, registry, report, sandbox, transaction};
 use crate::policy::settings::Settings;
+use crate::portal::web;
 use crate::store::control::{self, Control};
-use crate::{receiving, server_config};
+use crate::{receiving, server_config, serving};
 
 /// How soon it notices that a DROP DATABASE waits for it.
 const TICK: Duration = Duration::from_millis(250);
@@ -40,6 +42,7 @@ struct Listener {
     port_problem: Option<String>,
     database_problem: Option<String>,
     complained_at: Option<Instant>,
+    portal_jobs: VecDeque<Job>,
 }
 
 /// Runs `work` in a transaction, if the extension is there to be used.
@@ -97,7 +100,7 @@ impl Listener {
     fn commit(&mut self, jobs: &[Job], is_retry: bool) -> Result<Vec<Answer>, String> {
         let requests = jobs.iter().filter_map(|job| match &job.question {
             Question::Inbox { source, request } => Some((source.as_str(), request)),
-            Question::Health => None,
+            _ => None,
         });
         let receipts = transact(|settings| {
             transaction::commit_synchronously();
@@ -122,12 +125,31 @@ impl Listener {
         }
     }
 
+    /// One at a time, so that incoming webhooks never wait behind more than one.
+    fn serve_portal(&mut self) {
+        self.portal_jobs.retain(|job| !job.is_abandoned());
+        let Some(job) = self.portal_jobs.pop_front() else { return };
+        let Question::Portal(request) = &job.question else { return };
+        let mut origins = Vec::new();
+        let answer = transact(|settings| {
+            origins.clone_from(&settings.portal.cors_origins);
+            transaction::commit_synchronously();
+            serving::serve(request, settings)
+        });
+        let answer = answer.unwrap_or_else(|problem| {
+            self.complain(&problem);
+            web::finish(web::unavailable().0, request, &origins)
+        });
+        job.answer(answer);
+    }
+
     fn answer_jobs(&mut self) {
         let (mut inbox, mut health) = (Vec::new(), Vec::new());
         for job in self.desk.take_jobs() {
             match job.question {
                 Question::Inbox { .. } => inbox.push(job),
                 Question::Health => health.push(job),
+                Question::Portal(_) => self.portal_jobs.push_back(job),
             }
         }
         if !inbox.is_empty() {
@@ -152,6 +174,8 @@ fn main() {
     let place = server_config::listener_place();
     let Ok(Some((address, _))) = place else { return };
     let pins = PINNED.iter().copied().filter(|(name, _)| *name != c"synchronous_commit");
+    // The audit log names the actor of a portal token instead.
+    let pins = pins.chain([(c"hookline.actor", c"")]);
     let desk = transaction::run(|| pins.for_each(process::pin))
         .and_then(|()| Desk::new(Settings::default().max_inbox_bytes).map_err(|error| error.to_string()));
     let desk = match desk {
@@ -160,7 +184,7 @@ fn main() {
     };
     process::at_exit(|| registry::publish_listener(Some("the listener is not running")));
     let mut listener =
-        Listener { address, desk, server: None, port_problem: None, database_problem: None, complained_at: None };
+        Listener { address, desk, server: None, port_problem: None, database_problem: None, complained_at: None, portal_jobs: VecDeque::new() };
     let (mut tick_at, mut poll_at) = (Instant::now(), Instant::now());
     loop {
         let has_reloaded = process::reload_if_asked();
@@ -182,7 +206,8 @@ fn main() {
             listener.look_at_database();
         }
         listener.answer_jobs();
+        listener.serve_portal();
         transaction::report_statistics();
-        process::wait(Some(listener.desk.socket()), TICK);
+        process::wait(Some(listener.desk.socket()), if listener.portal_jobs.is_empty() { TICK } else { Duration::ZERO });
     }
 }

@@ -17,6 +17,7 @@ pub mod orders;
 mod outcomes;
 mod reading;
 mod tenants;
+mod verifier;
 mod waiting;
 mod writing;
 

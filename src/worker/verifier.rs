@@ -8,6 +8,7 @@ use std::time::Duration;
 use pgrx::pg_sys::Oid;
 
 use super::engine::Engine;
+use crate::pg::registry::Mail;
 use crate::pg::transaction::{self, now};
 use crate::pg::{catalog, locks, process};
 use crate::policy::time::Time;
@@ -38,9 +39,11 @@ impl Verifier {
         Self { extension, io: None, under_way: HashMap::new(), look_at: Time(0), look_not_before: Time(0) }
     }
 
-    /// Something was committed, which may be a request.
-    pub fn hear(&mut self) {
-        self.look_at = self.look_at.min(self.look_not_before);
+    /// A request wakes all workers, which a send does not.
+    pub fn hear(&mut self, mail: &Mail) {
+        if mail.sweep {
+            self.look_at = self.look_at.min(self.look_not_before);
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -83,7 +86,7 @@ impl Verifier {
                 let is_locked = verifications::try_lock(&challenge.endpoint);
                 if is_locked == Some(true) {
                     let kind = outcome.failure.as_ref().map(|failure| failure.kind.name());
-                    verifications::finish(id, kind, challenge.conclude(outcome).as_deref());
+                    verifications::finish(&challenge.endpoint, kind, challenge.conclude(outcome).as_deref());
                 }
                 is_locked != Some(false)
             };
