@@ -4,6 +4,7 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from .database import Database
+from .portal import Portal, sql_door
 from .receiver import Receiver
 from .waiting import holds_for
 
@@ -64,6 +65,7 @@ class Backlog:
         db.wait_attempts(1, self._ordered[0])
         db.send(deliver_at=datetime.now(timezone.utc) + timedelta(days=1))
         self._define_payloads(db)
+        self._use_portal(db)
         db.wait("SELECT NOT EXISTS (SELECT FROM hookline_internal.outbox)")
 
         db.cluster.reload({"hookline.enabled": False})
@@ -86,6 +88,14 @@ class Backlog:
         db.call("define_version", "v2")
         db.call("define_downgrade", "v2", "*", "to_v1")
 
+    def _use_portal(self, db: Database) -> None:
+        self._revoked_token = db.call("portal_token", "acme")
+        db.call("revoke_portal_tokens", "acme")
+        self._token = db.call("portal_token", "acme")
+        portal = Portal(sql_door(db), self._token)
+        portal.post(f"endpoints/{portal.get('endpoints')['data'][0]['id']}/verify")
+        db.wait("SELECT finished_at FROM hookline_internal.verifications")
+
     def assert_goes_on(self, db: Database) -> None:
         """The database delivers what was unfinished, once and in order, and nothing else."""
         self._ordered.append(db.send(tenant="flaky", ordering_key="key"))
@@ -98,4 +108,6 @@ class Backlog:
         assert all(request.verifies(self._secret) for request in self._receiver.requests("/acme"))
         assert [attempt.number for attempt in db.attempts(self._ordered[0])] == [1, 2]
         assert db.row("SELECT scheduled, dead FROM hookline.queue") == (1, 1)
+        sessions = [Portal(sql_door(db), token).request("GET", "session") for token in (self._token, self._revoked_token)]
+        assert [session.status for session in sessions] == [200, 401]
         assert [name for name, check in db.health().items() if not check.ok] == []

@@ -1,0 +1,162 @@
+"""Lists, their filters and cursors, and what a customer is not told."""
+
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+from tests.harness import Hang, Reply
+from tests.harness.history import write_history
+from tests.harness.portal import Portal, sql_door
+from tests.portal.support import NO_RETRY, RETRY_LATE
+
+
+def ids_of(rows):
+    return [row["id"] for row in rows]
+
+
+@pytest.mark.parametrize("limit", [1, 3, 6, 100])
+def test_pages_hold_every_row_once_and_newest_first(shared, portal, receiver, tenant, limit):
+    six_times = {"kind": "fixed", "delay": "0s", "max_attempts": 6}
+    create = "SELECT id FROM generate_series(1, 5) n, hookline.create_endpoint(%s::text, %s || n, '{none}')"
+    shared.execute(create, [tenant, receiver.url()])
+    endpoint = shared.create_endpoint(receiver.script("/", 500), tenant, retry_policy=six_times).id
+    write_history(shared, endpoint, 5)
+    (dead,) = shared.wait_status(shared.send(tenant=tenant), "dead")
+    for number in range(6):
+        shared.call("define_event_type", f"type.{number}")
+
+    for view, order in {"endpoints": "created_at DESC,", "messages": "", "deliveries": ""}.items():
+        expected = shared.column(f"SELECT id FROM hookline.{view} ORDER BY {order} id DESC")
+        assert ids_of(portal.all_of(f"{view}?limit={limit}")) == expected
+        assert (portal.get(f"{view}?limit={limit}")["next_cursor"] is None) == (limit >= 6)
+    assert [row["number"] for row in portal.all_of(f"deliveries/{dead.id}/attempts?limit={limit}")] == [6, 5, 4, 3, 2, 1]
+    assert [row["name"] for row in portal.all_of(f"event-types?limit={limit}")] == [f"type.{n}" for n in range(6)]
+
+
+def test_deliveries_are_filtered(shared, portal, receiver, tenant):
+    answers = {"succeeded": 200, "dead": 500, "pending": 500, "cancelled": 500, "delivering": Hang()}
+    endpoints = {}
+    for status, answer in answers.items():
+        policy = NO_RETRY if status == "dead" else RETRY_LATE
+        endpoints[status] = shared.create_endpoint(receiver.script(f"/{status}", answer), tenant, retry_policy=policy).id
+    first, _ = shared.send(tenant=tenant), shared.send(tenant=tenant, event_type="user.created")
+    shared.wait_attempts(8)
+    shared.call("delete_endpoint", endpoints["cancelled"])
+    shared.wait("SELECT count(*) = 2 FROM hookline.deliveries WHERE status = 'delivering'")
+
+    def found(query):
+        return [(row["endpoint_id"], row["status"]) for row in portal.get(f"deliveries?{query}")["data"]]
+
+    for status, endpoint in endpoints.items():
+        assert found(f"status={status.upper()}") == [(endpoint, status)] * 2
+        assert found(f"status={status}&message_id={first}") == [(endpoint, status)]
+        assert found(f"status={status}&event_type=user.created&endpoint_id=") == [(endpoint, status)]
+    assert found(f"endpoint_id={endpoints['dead']}") == [(endpoints["dead"], "dead")] * 2
+    assert found(f"endpoint_id={endpoints['dead']}&status=succeeded") == []
+    assert ids_of(portal.get("messages?event_type=order.paid")["data"]) == [first]
+
+
+def test_an_event_is_unknown_until_it_is_due(shared, portal, tenant):
+    due = shared.send('{"n":  12345678901234567890}', tenant=tenant)
+    later = shared.send(tenant=tenant, deliver_at=datetime.now(timezone.utc) + timedelta(days=1))
+
+    assert ids_of(portal.get("messages")["data"]) == [due]
+    assert portal.get(f"messages/{due}")["body"].endswith('"data":{"n":  12345678901234567890}}')
+    assert portal.refusal("GET", f"messages/{later}") == (404, "not_found")
+
+
+def test_erased_data_is_gone_from_the_portal(shared, portal, receiver, tenant):
+    shared.create_endpoint(receiver.script("/", Reply(200, "thanks for private")), tenant)
+    message = shared.send({"name": "private"}, tenant=tenant, subject="private")
+    (delivery,) = shared.wait_status(message)
+    paths = ["messages", f"messages/{message}", f"deliveries/{delivery.id}/attempts"]
+    assert all(b"private" in portal.request("GET", path).body for path in paths)
+
+    shared.call("erase_subject", tenant, "private")
+
+    assert "private" not in str([portal.get(path) for path in paths])
+    assert portal.get(f"messages/{message}")["erased_at"]
+
+
+def test_errors_tell_nothing_of_the_senders_network_or_files(shared, portal, receiver, tenant):
+    shared.create_endpoint(receiver.url(), tenant, ["a"], retry_policy=NO_RETRY, secret="file:no-such-file")
+    shared.create_endpoint(receiver.url(host="inside.test"), tenant, ["b"], retry_policy=NO_RETRY)
+    shared.cluster.resolver.answer("inside.test", "127.0.0.9")
+    with shared.cluster.reloaded({"hookline.deny_cidrs": "127.0.0.9/32"}):
+        attempts = [shared.wait_attempts(1, shared.send(tenant=tenant, event_type=name))[0] for name in "ab"]
+
+    shown = str([portal.get(f"deliveries/{attempt.delivery_id}/attempts") for attempt in attempts])
+    shown += str(portal.get("deliveries"))
+
+    for attempt, detail in zip(attempts, ["no-such-file", "127.0.0.9"], strict=True):
+        assert detail in attempt.error
+        assert detail not in shown
+
+
+def test_stats_count_a_period(shared, portal, receiver, tenant):
+    first, second = (shared.create_endpoint(receiver.url(), tenant).id for _ in range(2))
+    write_history(shared, first, 3, at="now() - interval '2 hours'")
+    write_history(shared, first, 1, status="'dead'::text")
+    write_history(shared, second, 5, at="now() - interval '2 days'")
+    week_ago = (datetime.now(timezone.utc) - timedelta(days=7)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    day = portal.get("stats")
+
+    assert (day["attempts"], day["success_rate"], day["p50_ms"], day["is_cut_short"]) == (4, 0.75, 10, False)
+    assert [(bar["successes"], bar["failures"]) for bar in day["series"] if bar["successes"] + bar["failures"]] == [
+        (3, 0),
+        (0, 1),
+    ]
+    assert portal.get(f"stats?since={week_ago}&endpoint_id={second}&bucket=1 day".replace(" ", "+"))["attempts"] == 5
+
+
+def test_lists_stay_index_scans_with_a_million_deliveries(make_cluster, receiver):
+    db = make_cluster({"hookline.workers": 0, "autovacuum": False, "max_wal_size": "4GB"}).create_database()
+    large, small = (db.create_endpoint(receiver.url(), "acme").id for _ in range(2))
+    quiet = db.create_endpoint(receiver.url(), "quiet").id
+    # Building the indexes afterwards is many times quicker than filling them.
+    indexes = db.rows("""SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index
+                         WHERE indrelid = 'hookline_internal.history'::regclass AND NOT indisprimary""")
+    db.execute(";".join(f"DROP INDEX {name}" for name, _ in indexes))
+    for endpoint in (small, quiet):
+        write_history(db, endpoint, 30, at="now() - interval '20 hours'")
+    write_history(db, large, 30, status="'dead'::text", at="now() - interval '20 hours'")
+    write_history(db, large, 980_000, with_messages=False, at="now() - interval '2 hours'")
+    write_history(db, large, 20_000)
+    db.execute(";".join(definition for _, definition in indexes))
+    acme, other = (Portal(sql_door(db), db.call("portal_token", tenant)) for tenant in ("acme", "quiet"))
+    middle = db.value("SELECT hookline_internal.first_id('dlv', now() - interval '1 hour')")
+    delivery = acme.get("deliveries")["data"][0]
+
+    # The client, the path, and the most rows that it may read.
+    lists = [
+        (acme, "endpoints", 200),
+        (acme, "messages", 200),
+        (acme, "deliveries", 200),
+        (acme, f"deliveries?cursor={middle}", 200),
+        (acme, "deliveries?status=dead", 200),
+        (acme, "deliveries?status=pending", 200),
+        (acme, "deliveries?status=succeeded", 200),
+        (acme, f"deliveries?endpoint_id={small}", 200),
+        (acme, f"deliveries?endpoint_id={large}&status=dead", 200),
+        (acme, f"deliveries?message_id={delivery['message_id']}", 200),
+        (acme, f"deliveries/{delivery['id']}/attempts", 200),
+        (other, "messages", 200),
+        (other, "deliveries", 200),
+        (other, "stats", 200),
+        (acme, "messages?event_type=rare", 5200),
+        (acme, "deliveries?event_type=rare", 5200),
+        (acme, "stats", 300_000),
+    ]
+    scans = """SELECT sum(seq_scan)::int, sum(idx_tup_fetch)::int FROM pg_stat_xact_all_tables
+               WHERE schemaname = 'hookline_internal' AND relname IN ('history', 'messages')"""
+    for preparation in ("SELECT 'without statistics'", "ANALYZE"):
+        db.execute(preparation)
+        for client, path, most_rows in lists:
+            with db.connection.transaction():
+                before = db.row(scans)
+                client.get(path)
+                sequential, rows = (after - start for after, start in zip(db.row(scans), before, strict=True))
+            assert (sequential, min(rows, most_rows)) == (0, rows), (preparation, path)
+    assert acme.get("stats")["is_cut_short"]
+    assert acme.get("deliveries?event_type=rare")["next_cursor"]
