@@ -82,7 +82,7 @@ fn file(asset: &Asset, request: &Request, origins: &[String]) -> Result<Answer, 
         return Err(wrong_method(&["GET", "HEAD"]));
     }
     let is_known = request.headers.get("if-none-match").is_some_and(|tags| tags.contains(&asset.tag));
-    let answer = if is_known { empty(304) } else { Answer::text(asset.text.clone()) };
+    let answer = if is_known { empty(304) } else { Answer::text(asset.text.into()) };
     let framers = if origins.is_empty() { "'self'".into() } else { format!("'self' {}", origins.join(" ")) };
     Ok(Answer { content_type: asset.content_type, ..answer }
         .with_header("etag", &asset.tag)

@@ -81,7 +81,7 @@ def test_erased_data_is_gone_from_the_portal(shared, portal, receiver, tenant):
 def test_errors_tell_nothing_of_the_senders_network_or_files(shared, portal, receiver, tenant):
     shared.create_endpoint(receiver.url(), tenant, ["a"], retry_policy=NO_RETRY, secret="file:no-such-file")
     shared.create_endpoint(receiver.url(host="inside.test"), tenant, ["b"], retry_policy=NO_RETRY)
-    shared.cluster.resolver.answer("inside.test", "127.0.0.9")
+    shared.cluster.resolver.point("inside.test", "127.0.0.9")
     with shared.cluster.reloaded({"hookline.deny_cidrs": "127.0.0.9/32"}):
         attempts = [shared.wait_attempts(1, shared.send(tenant=tenant, event_type=name))[0] for name in "ab"]
 

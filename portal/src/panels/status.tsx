@@ -1,0 +1,77 @@
+// The states of endpoints, deliveries and attempts, in a customer's words.
+
+import type { Attempt, Delivery, DeliveryStatus, Endpoint, Session } from "../types";
+import { h } from "../ui/dom";
+import type { IconName } from "../ui/icon";
+import { Badge, type Tone } from "../ui/widgets";
+
+type Look = [label: string, tone: Tone, icon: IconName];
+
+function badge([label, tone, icon]: Look) {
+  return (
+    <Badge tone={tone} icon={icon}>
+      {label}
+    </Badge>
+  );
+}
+
+export const nameOf = (endpoint: Endpoint) => endpoint.url ?? "Managed destination";
+
+const HEALTH = {
+  paused: ["Paused", "plain", "pause"],
+  disabled: ["Disabled", "plain", "pause"],
+  givenUp: ["Disabled", "bad", "cross"],
+  unverified: ["Unverified", "warn", "lock"],
+  onHold: ["On hold", "bad", "alert"],
+  failing: ["Failing", "warn", "alert"],
+  active: ["Active", "good", "check"],
+} satisfies Record<string, Look>;
+
+export function healthOf(endpoint: Endpoint, session: Session): keyof typeof HEALTH {
+  if (endpoint.stopped_by === "failures") return "givenUp";
+  if (endpoint.status !== "enabled") return endpoint.status;
+  if (session.requires_verification && endpoint.url && !endpoint.verified_at) return "unverified";
+  if (endpoint.circuit_state !== "closed") return "onHold";
+  return endpoint.consecutive_failures > 0 ? "failing" : "active";
+}
+
+export const healthBadge = (endpoint: Endpoint, session: Session) => badge(HEALTH[healthOf(endpoint, session)]);
+
+export const DELIVERY_LOOKS: Record<DeliveryStatus, Look> = {
+  succeeded: ["Succeeded", "good", "check"],
+  dead: ["Failed", "bad", "cross"],
+  pending: ["Pending", "warn", "clock"],
+  delivering: ["Sending", "info", "send"],
+  cancelled: ["Cancelled", "plain", "cross"],
+};
+
+export const deliveryBadge = ({ status }: Delivery) => badge(DELIVERY_LOOKS[status]);
+
+const FAILURES: Record<string, string> = {
+  timeout: "Timed out",
+  dns: "DNS error",
+  connect: "No connection",
+  tls: "TLS error",
+  blocked: "Blocked",
+};
+
+export const responseOf = ({ status_code, error_kind }: Attempt) =>
+  (error_kind && FAILURES[error_kind]) ?? status_code?.toString() ?? (error_kind ? "Not sent" : "Accepted");
+
+const WAITS: Record<string, string> = {
+  paused: "Sending is paused.",
+  disabled: "It is held until the endpoint is enabled.",
+  unverified: "It is held until the endpoint is verified.",
+  ordered: "It waits for an earlier event, to keep them in order.",
+  circuit_open: "It is held until the endpoint recovers.",
+  retrying: "It will be retried.",
+  batching: "It waits for its batch to fill.",
+};
+
+export function waitingReason({ status, waiting_for }: Delivery): string {
+  return status === "delivering" ? "Waiting for your endpoint to answer." : (WAITS[waiting_for ?? ""] ?? "It is queued.");
+}
+
+/** Whether it is worth asking again in a moment. */
+export const isAboutToChange = ({ status, next_attempt_at }: Delivery) =>
+  status === "delivering" || (status === "pending" && Math.abs(Date.parse(next_attempt_at ?? "") - Date.now()) < 30_000);

@@ -1,0 +1,115 @@
+// What the API answers. Times are ISO 8601 text.
+
+export type Scope = "read" | "write" | "secrets";
+
+export interface Session {
+  tenant_id: string;
+  scopes: Scope[];
+  title: string;
+  editable_fields: string[];
+  max_endpoints: number;
+  requires_verification: boolean;
+}
+
+export interface Page<Row> {
+  data: Row[];
+  next_cursor: string | null;
+}
+
+export interface Endpoint {
+  id: string;
+  /** Null where the sender has chosen a destination that is not HTTP. */
+  url: string | null;
+  description: string | null;
+  event_types: string[] | null;
+  status: "enabled" | "paused" | "disabled";
+  stopped_by: "operator" | "customer" | "failures" | null;
+  disabled_reason: string | null;
+  circuit_state: "closed" | "open" | "half_open";
+  circuit_open_until: string | null;
+  consecutive_failures: number;
+  verified_at: string | null;
+  verification: { status: "pending" | "succeeded" | "failed"; error: string | null } | null;
+  signing: "hmac" | "ed25519";
+  auth_type: string | null;
+  header_names: string[] | null;
+  has_tls: boolean;
+  is_reshaped: boolean;
+  recent_attempts: { ok: boolean }[];
+  created_at: string;
+  /** Other options, where the customer may edit them. */
+  [option: string]: unknown;
+}
+
+export interface Secret {
+  secret: string;
+  previous: { expires_at: string }[];
+}
+
+export interface Message {
+  id: string;
+  event_type: string;
+  subject: string | null;
+  created_at: string;
+  erased_at: string | null;
+  is_test: boolean;
+  /** Not in lists. */
+  body?: string | null;
+}
+
+export interface Attempt {
+  id: string;
+  number: number;
+  started_at: string;
+  duration_ms: number;
+  url: string | null;
+  status_code: number | null;
+  error_kind: string | null;
+  error: string | null;
+  /** These two are not in a delivery's last_attempt. */
+  response_headers?: Record<string, string> | null;
+  response_body?: string | null;
+}
+
+export type DeliveryStatus = "pending" | "delivering" | "succeeded" | "dead" | "cancelled";
+
+export interface Delivery {
+  id: string;
+  message_id: string;
+  endpoint_id: string;
+  event_type: string;
+  status: DeliveryStatus;
+  attempts: number;
+  next_attempt_at: string | null;
+  created_at: string;
+  replay_of: string | null;
+  replayed_by: string | null;
+  last_attempt: Attempt | null;
+  /** Not in lists. */
+  waiting_for?: string | null;
+}
+
+export interface EventType {
+  name: string;
+  description: string | null;
+  schema: unknown;
+  example: unknown;
+  deprecated: boolean;
+}
+
+export interface Bucket {
+  bucket_start: string;
+  successes: number;
+  failures: number;
+}
+
+export interface Stats {
+  since: string;
+  is_cut_short: boolean;
+  attempts: number;
+  successes: number;
+  failures: number;
+  success_rate: number | null;
+  p50_ms: number | null;
+  series: Bucket[];
+}

@@ -1,0 +1,92 @@
+// A list of the API's, one page at a time.
+
+import type { Page } from "../types";
+import { Button } from "./buttons";
+import { type Child, h } from "./dom";
+import { Live, reload, SOON_MS, USUAL_MS } from "./live";
+import { Empty } from "./widgets";
+
+export interface Column<Row> {
+  title: string;
+  cell(row: Row): Child;
+  /** `wide-only` is left out on a phone, and `main` takes the room that is left. */
+  class?: string;
+}
+
+interface Props<Row> {
+  label: string;
+  columns: Column<Row>[];
+  load(cursor: string | undefined): Promise<Page<Row>>;
+  empty(): Child;
+  isChanging?(row: Row): boolean;
+}
+
+/** A click anywhere in a row follows its link, unless it ends a selection. */
+function followLink(event: Event): void {
+  const target = event.target as Element;
+  if (!target.closest("button") && !getSelection()?.toString()) target.closest("tr")?.querySelector("button")?.click();
+}
+
+function Table<Row extends { id: string }>(props: { label: string; columns: Column<Row>[]; rows: Row[] }) {
+  const rows = props.rows.map((row) => (
+    <tr data-key={row.id}>
+      {props.columns.map((column) => (
+        <td class={column.class}>{column.cell(row)}</td>
+      ))}
+    </tr>
+  ));
+  return (
+    <table aria-label={props.label}>
+      <thead>
+        <tr>
+          {props.columns.map((column) => (
+            <th scope="col" class={column.class}>
+              {column.title}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      {h("tbody", { onclick: followLink }, rows)}
+    </table>
+  );
+}
+
+export function PagedTable<Row extends { id: string }>({ label, columns, load, empty, isChanging }: Props<Row>) {
+  type Shown = Page<Row> & { cursors: string[] };
+  let wanted: string[] = [];
+  const turnTo = (cursors: string[]) => {
+    wanted = cursors;
+    reload(region);
+  };
+
+  const render = ({ data, next_cursor, cursors }: Shown) => [
+    data.length > 0 && <Table label={label} columns={columns} rows={data} />,
+    data.length === 0 && !next_cursor && empty(),
+    // The server looks at only so many rows for one page.
+    data.length === 0 && next_cursor && (
+      <Empty icon="list" title="No match so far">
+        Choose Older to search further back.
+      </Empty>
+    ),
+    (next_cursor || cursors.length > 0) && (
+      <div class="pager">
+        <span class="muted">Page {cursors.length + 1}</span>
+        <Button disabled={cursors.length === 0} onclick={() => turnTo(cursors.slice(0, -1))}>
+          Newer
+        </Button>
+        <Button disabled={!next_cursor} onclick={() => next_cursor && turnTo([...cursors, next_cursor])}>
+          Older
+        </Button>
+      </div>
+    ),
+  ];
+
+  const region: HTMLElement = (
+    <Live<Shown>
+      load={async () => ({ cursors: wanted, ...(await load(wanted.at(-1))) })}
+      render={render}
+      freshFor={(page) => (isChanging && page.data.some(isChanging) ? 2 * SOON_MS : USUAL_MS)}
+    />
+  );
+  return region;
+}
