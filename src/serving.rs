@@ -21,7 +21,8 @@ use crate::store::portal;
 
 /// The first is the one that signs.
 pub fn open_keys() -> error::Result<Vec<String>> {
-    let trouble = |problem: String| Code::Unavailable.error(problem, "Check the file that hookline.encryption_keys_file names.");
+    let trouble =
+        |problem: String| Code::Unavailable.error(problem, "Check the file that hookline.encryption_keys_file names.");
     let open = |stored: &String| match sealing::key_id(stored) {
         Some(id) => vault().keyring_for(id).map_err(|failure| failure.message)?.open(stored),
         None => Ok(stored.clone()),
@@ -47,7 +48,8 @@ fn spend(tenant_id: &str, limit: Limit) -> Result<(), Refusal> {
     let (mut debt, rate) = (portal::lock_debt(tenant_id, limit.kind), limit.rate());
     if debt.allowance(rate, now()) == 0 {
         let seconds = debt.next_allowed(rate).since(now()).as_secs() + 1;
-        let message = format!("at most {} {} a minute are allowed; try again in {seconds} s", limit.per_minute, limit.kind);
+        let message =
+            format!("at most {} {} a minute are allowed; try again in {seconds} s", limit.per_minute, limit.kind);
         return Err(Refusal::new(429, "rate_limited", message).with_header("retry-after", seconds));
     }
     debt.spend(rate, now());

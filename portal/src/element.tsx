@@ -33,8 +33,8 @@ function locked(title: string, advice: string) {
 class HooklinePortal extends HTMLElement {
   static observedAttributes = ["src", "token"];
 
-  readonly #container = (<div class="container" part="container" />);
-  readonly #overlays = (<div />);
+  readonly #container = <div class="container" part="container" />;
+  readonly #overlays = <div />;
   readonly #api = new Api({
     base: () => (this.getAttribute("src") ?? "/portal").trim().replace(/\/+$/, ""),
     token: () => this.#token,

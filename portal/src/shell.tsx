@@ -38,10 +38,10 @@ interface Step {
 }
 
 export class Shell implements Portal {
-  readonly overlays = (<div />);
-  readonly #toasts = (<div class="toasts" role="status" />);
-  readonly #tabs = (<nav class="tabs" aria-label="Webhook sections" />);
-  readonly #stage = (<div class="stage" tabindex={-1} />);
+  readonly overlays = <div />;
+  readonly #toasts = <div class="toasts" role="status" />;
+  readonly #tabs = <nav class="tabs" aria-label="Webhook sections" />;
+  readonly #stage = <div class="stage" tabindex={-1} />;
   readonly element: HTMLElement;
   #trail: Step[] = [];
   #catalog: Promise<EventType[]> | undefined;
@@ -119,7 +119,9 @@ export class Shell implements Portal {
     for (const tab of this.#tabs.children) tab.ariaCurrent = tab.textContent === trail[0]?.label ? "true" : null;
     const crumbs = trail.length > 1 && (
       <nav class="crumbs" aria-label="Breadcrumbs">
-        {trail.slice(0, -1).map((step, at) => [<Link onclick={() => this.#returnTo(at)}>{step.label}</Link>, icon("chevron")])}
+        {trail
+          .slice(0, -1)
+          .map((step, at) => [<Link onclick={() => this.#returnTo(at)}>{step.label}</Link>, icon("chevron")])}
         <span aria-current="page">{current?.label}</span>
       </nav>
     );

@@ -43,7 +43,9 @@ impl Handshake {
             Self::Twitch if is("twitch-eventsub-message-type", "webhook_callback_verification") => {
                 Answer::text(text("challenge"))
             }
-            Self::Discord if is("json:type", "0") => Answer { status: 204, content_type: JSON, ..Answer::text(String::new()) },
+            Self::Discord if is("json:type", "0") => {
+                Answer { status: 204, content_type: JSON, ..Answer::text(String::new()) }
+            }
             Self::Discord if is("json:type", "1") && !reading.has("event") => Answer::json(200, &json!({"type": 1})),
             _ => return None,
         })

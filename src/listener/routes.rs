@@ -48,7 +48,9 @@ fn respond(answer: Answer) -> Response<Full<Bytes>> {
 
 fn headers_of(head: &Parts) -> Headers {
     let mut headers = Headers::default();
-    head.headers.iter().for_each(|(name, value)| headers.add(name.as_str(), &String::from_utf8_lossy(value.as_bytes())));
+    head.headers
+        .iter()
+        .for_each(|(name, value)| headers.add(name.as_str(), &String::from_utf8_lossy(value.as_bytes())));
     headers
 }
 

@@ -157,7 +157,11 @@ pub fn find(name: &str) -> Result<&'static Setting> {
 
 /// Of a list with commas. An array literal, SQL's or JSON's, reads the same.
 fn items_of(text: &str) -> Vec<&str> {
-    text.trim_start_matches(['{', '[']).trim_end_matches(['}', ']']).split(',').map(|item| item.trim().trim_matches('"')).collect()
+    text.trim_start_matches(['{', '['])
+        .trim_end_matches(['}', ']'])
+        .split(',')
+        .map(|item| item.trim().trim_matches('"'))
+        .collect()
 }
 
 impl Setting {

@@ -59,7 +59,8 @@ fn read_texts(given: &Value, place: &str, names: &[&str]) -> Result<Map<String, 
 }
 
 fn check_options(options: &Value, claims: &Claims, editable: &[&str]) -> Result<(), Refusal> {
-    if let Some((name, _)) = node(options, "the body").entries()?.into_iter().find(|(name, _)| !editable.contains(name)) {
+    if let Some((name, _)) = node(options, "the body").entries()?.into_iter().find(|(name, _)| !editable.contains(name))
+    {
         let message = format!("{} cannot be set here; valid keys: {}", quote(name), editable.join(", "));
         return Err(Refusal::new(400, Code::InvalidOption.name(), message));
     }
@@ -77,7 +78,9 @@ pub fn read(
 ) -> Result<Value, Refusal> {
     let fields = match route.takes {
         Takes::Query(names) => read_texts(&read_query(query), "the query", names)?.into(),
-        Takes::List(names) => read_texts(&read_query(query), "the query", &[names, &["limit", "cursor"]].concat())?.into(),
+        Takes::List(names) => {
+            read_texts(&read_query(query), "the query", &[names, &["limit", "cursor"]].concat())?.into()
+        }
         Takes::Body(names) => read_texts(&read_body(request)?, "the body", names)?.into(),
         Takes::Options => {
             let options = read_body(request)?;

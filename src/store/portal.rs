@@ -34,8 +34,7 @@ pub fn save_resealed_key(id: &str, sealed: &str) {
 }
 
 pub fn revoked_at(tenant_id: &str) -> Option<Time> {
-    let select =
-        "SELECT revoked_at FROM hookline_internal.portal_revocations WHERE tenant_hash = hookline_internal.tenant_hash($1)";
+    let select = "SELECT revoked_at FROM hookline_internal.portal_revocations WHERE tenant_hash = hookline_internal.tenant_hash($1)";
     spi::read_latest(select, &[Value::of(tenant_id)], |row| row.take()).pop()
 }
 
@@ -51,5 +50,6 @@ pub fn save_debt(tenant_id: &str, kind: &str, debt: Debt) {
 /// The status of a refusal, if it was one, and the JSON to answer with.
 pub fn run_route(route: &str, input: &str) -> (Option<u16>, String) {
     let read = |row: &mut spi::Row| (row.nullable::<i32>().map(|status| status as u16), row.take());
-    spi::write("SELECT * FROM hookline_internal.run_portal_route($1, $2)", &[route, input].map(Value::of), read).remove(0)
+    spi::write("SELECT * FROM hookline_internal.run_portal_route($1, $2)", &[route, input].map(Value::of), read)
+        .remove(0)
 }

@@ -183,8 +183,15 @@ fn main() {
         Err(problem) => return report::log(&format!("hookline listener cannot start: {problem}")),
     };
     process::at_exit(|| registry::publish_listener(Some("the listener is not running")));
-    let mut listener =
-        Listener { address, desk, server: None, port_problem: None, database_problem: None, complained_at: None, portal_jobs: VecDeque::new() };
+    let mut listener = Listener {
+        address,
+        desk,
+        server: None,
+        port_problem: None,
+        database_problem: None,
+        complained_at: None,
+        portal_jobs: VecDeque::new(),
+    };
     let (mut tick_at, mut poll_at) = (Instant::now(), Instant::now());
     loop {
         let has_reloaded = process::reload_if_asked();
@@ -208,6 +215,9 @@ fn main() {
         listener.answer_jobs();
         listener.serve_portal();
         transaction::report_statistics();
-        process::wait(Some(listener.desk.socket()), if listener.portal_jobs.is_empty() { TICK } else { Duration::ZERO });
+        process::wait(
+            Some(listener.desk.socket()),
+            if listener.portal_jobs.is_empty() { TICK } else { Duration::ZERO },
+        );
     }
 }

@@ -73,7 +73,8 @@ impl Verifier {
 
     /// None if the tables are locked or gone.
     fn transact<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        let is_there = || locks::try_share_extension(self.extension) && catalog::extension_oid() == Some(self.extension);
+        let is_there =
+            || locks::try_share_extension(self.extension) && catalog::extension_oid() == Some(self.extension);
         transaction::run(|| is_there().then(work)).ok().flatten()
     }
 
@@ -100,7 +101,10 @@ impl Verifier {
         let network = engine.network.as_ref()?;
         let prepared = self.transact(|| {
             let waiting = verifications::waiting(self.under_way.keys(), MAX_UNDER_WAY - self.under_way.len());
-            waiting.into_iter().map(|endpoint| Challenge::new(endpoint, network.clone(), &engine.settings)).collect::<Vec<_>>()
+            waiting
+                .into_iter()
+                .map(|endpoint| Challenge::new(endpoint, network.clone(), &engine.settings))
+                .collect::<Vec<_>>()
         })?;
         if self.io.is_none() && !prepared.is_empty() {
             self.io = process::with_signals_blocked(IoThread::spawn).ok();

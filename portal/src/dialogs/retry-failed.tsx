@@ -26,7 +26,9 @@ export function retryFailed(portal: Portal, endpointId: string): void {
         portion = await portal.api.post(`endpoints/${endpointId}/retry-dead`, body);
         queued += portion.queued;
       } while (portion.has_more && since.isConnected);
-      portal.toast(queued ? `${count(queued, "delivery", "deliveries")} queued.` : "No delivery has failed since then.");
+      portal.toast(
+        queued ? `${count(queued, "delivery", "deliveries")} queued.` : "No delivery has failed since then.",
+      );
     },
   });
 }

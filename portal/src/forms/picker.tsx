@@ -16,8 +16,8 @@ function Choice({ input, children }: { input: HTMLInputElement; children: Child 
 class Picker {
   readonly element: HTMLElement;
   readonly #chosen: Set<string>;
-  readonly #options = (<div class="picker-options" />);
-  readonly #summary = (<div class="chips" />);
+  readonly #options = <div class="picker-options" />;
+  readonly #summary = <div class="chips" />;
   readonly #pattern = textInput({
     "aria-label": "Event type or pattern",
     placeholder: "Type a name, or a pattern with *",
@@ -75,7 +75,11 @@ class Picker {
   }
 
   #checkbox(value: string): HTMLInputElement {
-    const box: HTMLInputElement = h("input", { type: "checkbox", value, onchange: () => this.#set(value, box.checked) });
+    const box: HTMLInputElement = h("input", {
+      type: "checkbox",
+      value,
+      onchange: () => this.#set(value, box.checked),
+    });
     return box;
   }
 

@@ -39,7 +39,10 @@ function columnsOf(portal: Portal, showsEndpoint: boolean): Column<Row>[] {
 
 export function Deliveries({ portal, title, of = {}, actions }: Props) {
   const statuses = Object.entries(DELIVERY_LOOKS).map(([status, [label]]) => [status, label]);
-  const status = select({ "": "Any status", ...Object.fromEntries(statuses) }, { "aria-label": "Status", onchange: show });
+  const status = select(
+    { "": "Any status", ...Object.fromEntries(statuses) },
+    { "aria-label": "Status", onchange: show },
+  );
   const eventType = eventTypeFilter(portal, show);
   const results = <div />;
 
@@ -74,7 +77,10 @@ export function Deliveries({ portal, title, of = {}, actions }: Props) {
         </Empty>
       );
     const columns = columnsOf(portal, !of.endpoint_id);
-    fill(results, <PagedTable label={title} columns={columns} load={load} empty={empty} isChanging={isAboutToChange} />);
+    fill(
+      results,
+      <PagedTable label={title} columns={columns} load={load} empty={empty} isChanging={isAboutToChange} />,
+    );
   }
 
   show();

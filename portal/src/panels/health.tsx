@@ -43,7 +43,11 @@ export function healthNotice(portal: Portal, endpoint: Endpoint): Child {
       );
     case "disabled":
       return (
-        <Notice tone="plain" title="This endpoint is disabled" actions={enableButton(portal, endpoint, "Enable endpoint")}>
+        <Notice
+          tone="plain"
+          title="This endpoint is disabled"
+          actions={enableButton(portal, endpoint, "Enable endpoint")}
+        >
           It misses new events until you enable it.
         </Notice>
       );

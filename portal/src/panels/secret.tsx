@@ -19,7 +19,9 @@ export function SecretCard({ portal, endpointId }: { portal: Portal; endpointId:
     shown = secret;
     fill(value, secret?.secret ?? "\u2022".repeat(24));
     fill(toggleLabel, secret ? "Hide" : "Reveal");
-    const ends = secret?.previous.map(({ expires_at }) => <p>An earlier one also signs until {formatTime(expires_at)}.</p>);
+    const ends = secret?.previous.map(({ expires_at }) => (
+      <p>An earlier one also signs until {formatTime(expires_at)}.</p>
+    ));
     fill(overlaps, ends);
   }
 

@@ -69,9 +69,12 @@ const WAITS: Record<string, string> = {
 };
 
 export function waitingReason({ status, waiting_for }: Delivery): string {
-  return status === "delivering" ? "Waiting for your endpoint to answer." : (WAITS[waiting_for ?? ""] ?? "It is queued.");
+  return status === "delivering"
+    ? "Waiting for your endpoint to answer."
+    : (WAITS[waiting_for ?? ""] ?? "It is queued.");
 }
 
 /** Whether it is worth asking again in a moment. */
 export const isAboutToChange = ({ status, next_attempt_at }: Delivery) =>
-  status === "delivering" || (status === "pending" && Math.abs(Date.parse(next_attempt_at ?? "") - Date.now()) < 30_000);
+  status === "delivering" ||
+  (status === "pending" && Math.abs(Date.parse(next_attempt_at ?? "") - Date.now()) < 30_000);

@@ -59,14 +59,19 @@ function notice(delivery: Delivery): Child {
 }
 
 function details(portal: Portal, delivery: Delivery, { message, endpoint }: Subjects) {
-  const linkTo = (id: string | null, text: string) => id && <Link onclick={() => portal.open("delivery", id)}>{text}</Link>;
+  const linkTo = (id: string | null, text: string) =>
+    id && <Link onclick={() => portal.open("delivery", id)}>{text}</Link>;
   const facts = {
-    Endpoint: endpoint ? <Link onclick={() => portal.open("endpoint", endpoint.id)}>{nameOf(endpoint)}</Link> : "Deleted",
+    Endpoint: endpoint ? (
+      <Link onclick={() => portal.open("endpoint", endpoint.id)}>{nameOf(endpoint)}</Link>
+    ) : (
+      "Deleted"
+    ),
     "Event ID": <Id of="event" id={delivery.message_id} />,
     "Delivery ID": <Id of="delivery" id={delivery.id} />,
     Subject: message?.subject,
     Created: formatTime(delivery.created_at),
-    "Resends": linkTo(delivery.replay_of, "The earlier delivery"),
+    Resends: linkTo(delivery.replay_of, "The earlier delivery"),
     "Resent as": linkTo(delivery.replayed_by, "A later delivery"),
   };
   return (
@@ -108,5 +113,7 @@ export function deliveryScreen(portal: Portal, id: string) {
     );
   }
 
-  return <Live load={load} render={render} freshFor={({ delivery }) => (isAboutToChange(delivery) ? SOON_MS : USUAL_MS)} />;
+  return (
+    <Live load={load} render={render} freshFor={({ delivery }) => (isAboutToChange(delivery) ? SOON_MS : USUAL_MS)} />
+  );
 }

@@ -17,7 +17,9 @@ export function eventScreen(portal: Portal, id: string) {
           <Payload message={message} />
         </div>
         <Card title="Details">
-          <Facts facts={{ ID: <Id of="event" id={id} />, Subject: message.subject, Created: formatTime(message.created_at) }} />
+          <Facts
+            facts={{ ID: <Id of="event" id={id} />, Subject: message.subject, Created: formatTime(message.created_at) }}
+          />
         </Card>
       </div>
     </div>
