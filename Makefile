@@ -2,6 +2,7 @@
 export PG_CONFIG ?= pg_config
 
 TOOLS := .build/venv/bin
+NODE_TOOLS := .build/node/node_modules/.bin
 DEBUG_LIBRARY := .build/debug/libhookline.so
 RELEASE_LIBRARY := .build/release/libhookline.so
 SMOKE_TESTS := tests/test_delivery.py tests/test_transactions.py
@@ -9,7 +10,7 @@ SMOKE_TESTS := tests/test_delivery.py tests/test_transactions.py
 export HOOKLINE_LIBRARY := $(abspath $(DEBUG_LIBRARY))
 
 .NOTPARALLEL:
-.PHONY: help demo install test unit regress accept reference integration smoke soak bench lint format build release python clean
+.PHONY: help demo install test unit regress accept reference portal integration smoke soak bench lint format build release python clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -34,8 +35,12 @@ accept: build python ## Take their present output as the expected output
 reference: build python ## Write docs/reference from the extension's comments
 	$(TOOLS)/python -m scripts.reference
 
+portal: ## Bundle the portal's front end into portal/dist
+	@scripts/setup.sh node
+	scripts/bundle-portal.sh portal/dist
+
 integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
-	@scripts/setup.sh proxy node
+	@scripts/setup.sh proxy node browser
 	scripts/with-other-major.sh $(TOOLS)/pytest $(TESTS)
 
 smoke: regress ## Check quickly that this server version works
@@ -49,19 +54,23 @@ bench: release python ## Measure a release build; BENCH= takes the benchmarks' a
 	PATH="$$PATH:$(abspath .build/nginx/usr/sbin)" HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) \
 		$(TOOLS)/python -m benches $(BENCH)
 
-lint: ## Check the Rust, Python, JavaScript, shell and SQL
-	@scripts/setup.sh build python lint graphile
+lint: ## Check the Rust, Python, TypeScript, CSS, shell and SQL
+	@scripts/setup.sh build python lint graphile node
 	cargo fmt --check
 	scripts/cargo.sh clippy --features fault-injection --all-targets -- -D warnings
 	$(TOOLS)/ruff format --check
 	$(TOOLS)/ruff check
 	$(TOOLS)/mypy
 	.build/graphile/node_modules/.bin/tsc --project benches/graphile
+	$(NODE_TOOLS)/tsc --project portal
+	$(NODE_TOOLS)/biome check --error-on-warnings --config-path portal portal
+	scripts/bundle-portal.sh .build/portal && diff --brief .build/portal portal/dist # If they differ, run make portal.
 	$(TOOLS)/shellcheck --external-sources .ci/run scripts/*.sh
 	scripts/pgspot.sh
 
-format: ## Format the Rust and Python
-	@scripts/setup.sh python lint
+format: ## Format the Rust, Python, TypeScript and CSS
+	@scripts/setup.sh python lint node
+	$(NODE_TOOLS)/biome check --write --config-path portal portal
 	cargo fmt
 	$(TOOLS)/ruff format
 

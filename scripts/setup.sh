@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, graphile, nginx.
+# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, browser, graphile, nginx.
 source scripts/common.sh
 
 VENV=.build/venv
@@ -108,6 +108,11 @@ npm_install() {
 }
 
 need_node() { npm_install scripts/node .build/node; }
+
+need_browser() {
+    have chromium || have chromium-browser || have google-chrome || lacks chromium chromium chromium
+    install_missing
+}
 
 need_graphile() { npm_install benches/graphile .build/graphile; }
 

@@ -51,7 +51,8 @@ DECLARE
 BEGIN
     INSERT INTO hookline_internal.audit_log (id, role, actor, action, tenant_id, object_id, old_values, new_values)
     VALUES (hookline_internal.new_id('aud'),
-            coalesce('portal:' || (customer ->> 'tenant_id'), nullif(current_setting('role'), 'none'), session_user::text),
+            coalesce('portal:' || (customer ->> 'tenant_id'), hookline_internal.writer_role(),
+                     nullif(current_setting('role'), 'none'), session_user::text),
             coalesce(customer ->> 'actor', nullif(left(current_setting('hookline.actor', true), 255), '')),
             action, tenant_id, object_id, old_values, new_values);
 END

@@ -202,6 +202,8 @@ EXCEPTION WHEN data_exception OR no_data_found OR insufficient_privilege OR obje
     IF code = 'unavailable' OR code IS NULL AND left(SQLSTATE, 2) NOT IN ('22', '0A') THEN
         RAISE;
     END IF;
+    -- A customer can do nothing about the server's parameters.
+    message := regexp_replace(replace(message, 'in hookline.only_', 'among the allowed '), '(, as| by) hookline\.[a-z_]+( is off)?', '');
     refusal := CASE SQLSTATE WHEN 'P0002' THEN 404 WHEN '42501' THEN 403 WHEN '55000' THEN 409 ELSE 400 END;
     answer := jsonb_build_object('error', coalesce(code, 'invalid_option'), 'message', message);
 END

@@ -12,6 +12,7 @@ export function Code({ what, text }: { what: string; text: string }) {
   const pieces = isJson(text) ? layOut(shown) : [{ text: shown }];
   return (
     <div class="code">
+      {/* biome-ignore lint/a11y/useSemanticElements: it scrolls, so it takes the focus and needs a name. */}
       <pre tabindex={0} role="group" aria-label={what}>
         {pieces.map((piece) => (piece.kind ? <span class={piece.kind}>{piece.text}</span> : piece.text))}
       </pre>
