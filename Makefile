@@ -15,7 +15,7 @@ export HOOKLINE_LIBRARY := $(abspath $(DEBUG_LIBRARY))
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
 
-demo: build python ## Deliver webhooks from a throwaway server, then open psql
+demo: build python ## Deliver webhooks from a throwaway server, link to its portal, then open psql
 	@$(TOOLS)/python -m scripts.demo
 
 install: release ## Install a release build into the server of PG_CONFIG
@@ -63,14 +63,14 @@ lint: ## Check the Rust, Python, TypeScript, CSS, shell and SQL
 	$(TOOLS)/mypy
 	.build/graphile/node_modules/.bin/tsc --project benches/graphile
 	$(NODE_TOOLS)/tsc --project portal
-	$(NODE_TOOLS)/biome check --error-on-warnings --config-path portal portal
+	$(NODE_TOOLS)/biome check --error-on-warnings portal examples
 	scripts/bundle-portal.sh .build/portal && diff --brief .build/portal portal/dist # If they differ, run make portal.
 	$(TOOLS)/shellcheck --external-sources .ci/run scripts/*.sh
 	scripts/pgspot.sh
 
 format: ## Format the Rust, Python, TypeScript and CSS
 	@scripts/setup.sh python lint node
-	$(NODE_TOOLS)/biome check --write --config-path portal portal
+	$(NODE_TOOLS)/biome check --write portal examples
 	cargo fmt
 	$(TOOLS)/ruff format
 

@@ -6,7 +6,9 @@ import subprocess
 import sys
 import textwrap
 
+from scripts.sample_account import TENANT, fill_account
 from tests.harness import Authority, Cluster, Database, Install, Receiver, Request
+from tests.harness.listener import Listener
 
 CREATE_ENDPOINT = """\
 SELECT * FROM hookline.create_endpoint('acct_42', 'URL', '{order.*}',
@@ -83,6 +85,16 @@ def tour(db: Database, receiver: Receiver) -> None:
         sys.exit(f"The demo went wrong: the receiver saw {seen}. The server's log:\n{db.cluster.log()}")
 
 
+def open_portal(db: Database, receiver: Receiver) -> None:
+    step("Customers manage their own webhooks in the portal")
+    listener = Listener(db)
+    db.cluster.reload(listener.config)
+    fill_account(db, receiver, lambda path: receiver.url(path, "127.0.0.1"))
+    listener.wait_ready()
+    token = db.value(show(f"SELECT hookline.portal_token('{TENANT}', ttl => '1 day');"))
+    print(f"  Open this while the demo runs. The account has sample data.\n\n  {listener.url('/portal/')}#{token}")
+
+
 def open_psql(db: Database) -> None:
     step("Your turn. Leaving psql (\\q) removes the server")
     show("""SELECT hookline.send('acct_42', 'order.refunded', '{"id": 1}');\nSELECT * FROM hookline.deliveries;""")
@@ -106,6 +118,7 @@ def main() -> None:
         print(f"Started a throwaway PostgreSQL {install.major} in {cluster.directory}, and an HTTPS receiver.")
         db = cluster.create_database("demo", extension=False)
         tour(db, receiver)
+        open_portal(db, receiver)
         if sys.stdin.isatty() and sys.stdout.isatty():
             open_psql(db)
     print("The server and the receiver are gone.")

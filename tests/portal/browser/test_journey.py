@@ -1,0 +1,172 @@
+"""A customer's whole journey, through the listener and through the example application."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.harness import Hang, Reply
+from tests.harness.history import write_history
+from tests.portal.support import NO_RETRY, RETRY_LATE, echo
+
+PAYLOAD = '{"total": 12345678901234567890, "note": "a \\"b\\", {c}"}'
+
+
+@pytest.fixture
+def tenant():
+    """The example application's one account."""
+    return "acme"
+
+
+def add_endpoint(visitor, url):
+    visitor.sees("No endpoints yet")
+    visitor.assert_usable()
+    visitor.open_dialog("Add your first endpoint")
+    visitor.field("Endpoint URL").fill("ftp://hooks.test/")
+    visitor.field("Description").fill("Orders")
+    visitor.field("Selected events").check()
+    visitor.dialog.get_by_role("checkbox", name="order.*").check()
+    expect(visitor.dialog.get_by_role("checkbox", name="order.paid")).to_be_checked()
+    visitor.dialog.get_by_text("Advanced").click()
+    visitor.field("Authentication").select_option("Bearer token")
+    visitor.field("Token").fill("private")
+    visitor.press("Add header")
+    visitor.field("Header name").fill("X-Shop")
+    visitor.field("Header value").fill("one")
+    visitor.press("Add endpoint")
+    expect(visitor.field("Endpoint URL")).to_be_focused()
+    expect(visitor.field("Endpoint URL")).to_have_accessible_description(
+        "The URL is refused: it must start with https://. Events are sent here as signed POST requests."
+    )
+    visitor.assert_usable()
+    visitor.field("Endpoint URL").fill(url)
+    visitor.close_dialog("Add endpoint")
+    expect(visitor.page.get_by_role("heading", name=url)).to_be_visible()
+
+
+def verify_and_test(visitor, receiver):
+    hang = Hang(Reply(200, "thank you"))
+    receiver.script("/hooks", 200, echo, hang)
+    visitor.open_dialog("Verify now")
+    visitor.press("Send challenge")
+    visitor.sees("The response does not contain the challenge.")
+    visitor.press("Send challenge")
+    visitor.sees("The endpoint is verified")
+    visitor.close_dialog("Close")
+    expect(visitor.card("Details")).to_contain_text("Verified just now")
+
+    visitor.open_dialog("Send test event")
+    visitor.field("Event type").select_option("order.paid")
+    visitor.press("Send test")
+    visitor.sees("Waiting for your endpoint to answer")
+    hang.release()
+    visitor.sees("Your endpoint answered 200")
+    visitor.sees("thank you")
+    visitor.close_dialog("Close")
+    request = receiver.requests()[-1]
+    assert (request.data, request.headers["authorization"], request.headers["x-shop"]) == ({"id": 7}, "Bearer private", "one")
+
+
+def rotate_secret(visitor, receiver):
+    card = visitor.card("Signing secret")
+    old = visitor.copies("secret")
+    assert receiver.requests()[-1].verifies(old)
+    expect(card).not_to_contain_text("whsec_")
+    visitor.press("Reveal")
+    expect(card).to_contain_text(old)
+    visitor.open_dialog("Rotate")
+    visitor.close_dialog("Rotate secret")
+    expect(card).to_contain_text("An earlier one also signs until")
+    return card.locator("code").inner_text()
+
+
+def retry_delivery(visitor, db, receiver, endpoint):
+    receiver.script("/hooks", Reply(503, "try later", {"x-request-id": "r-1"}), 200)
+    db.call("update_endpoint", endpoint, {"retry_policy": RETRY_LATE})
+    db.wait_attempts(1, db.send(PAYLOAD))
+    visitor.field("Status").select_option("Pending")
+    visitor.rows().filter(has_text="503").click()
+    for text in ["The next attempt is in", "try later", "x-request-id: r-1"]:
+        visitor.sees(text)
+    shown = visitor.card("Payload").locator("pre").inner_text()
+    assert shown.endswith('  "data": {\n    "total": 12345678901234567890,\n    "note": "a \\"b\\", {c}"\n  }\n}')
+    assert visitor.copies("payload").encode() == receiver.requests()[-1].body
+    visitor.press("Retry now")
+    visitor.sees("Attempt 2")
+    visitor.sees("Succeeded")
+    visitor.press("Endpoint")
+    expect(visitor.field("Status")).to_have_value("pending")
+    visitor.sees("No delivery matches")
+
+
+def recover(visitor, db, receiver, endpoint):
+    receiver.script("/hooks", 410, 200)
+    write_history(db, endpoint, 11, status="'dead'::text", at="now() - interval '3 days'")
+    db.call("update_endpoint", endpoint, {"retry_policy": NO_RETRY})
+    message = db.send()
+    db.wait("SELECT status = 'disabled' FROM hookline.endpoints")
+    visitor.press("Endpoints")
+    visitor.rows().filter(has_text="Disabled").click()
+    visitor.sees("The endpoint answered 410 Gone.")
+    visitor.press("Enable endpoint")
+    visitor.sees("Active")
+
+    visitor.field("Status").select_option("Failed")
+    expect(visitor.rows().filter(has_text="Failed")).to_have_count(10)
+    visitor.press("Older")
+    expect(visitor.rows()).to_have_count(2)
+    visitor.field("Period").select_option("Last 7 days")
+    expect(visitor.page.get_by_role("list", name="Attempts over time")).to_contain_text("0 succeeded, 11 failed")
+    visitor.open_dialog("Retry failed")
+    visitor.close_dialog("Retry deliveries")
+    visitor.sees("1 delivery queued.")
+    db.wait("SELECT status = 'succeeded' FROM hookline.deliveries WHERE replay_of IS NOT NULL AND message_id = %s", [message])
+
+
+def browse(visitor):
+    visitor.press("Catalog")
+    visitor.field("Search the catalog").fill("PAID")
+    expect(visitor.page.get_by_text("user.created")).to_have_count(0)
+    visitor.page.get_by_text("An order was paid.").click()
+    visitor.sees('"id": 7')
+    visitor.press("Events")
+    visitor.rows().filter(has_text="Test").click()
+    expect(visitor.card("Deliveries")).to_contain_text("Succeeded")
+
+
+def edit_and_delete(visitor, db):
+    visitor.press("Endpoints")
+    visitor.rows().click()
+    visitor.open_dialog("Edit")
+    visitor.field("Description").fill("Orders and users")
+    visitor.field("Event type or pattern").fill("user.*")
+    visitor.close_dialog("Save changes")
+    visitor.sees("Orders and users")
+    stored = db.row("SELECT event_types, auth_type, header_names FROM hookline.endpoints")
+    assert stored == (["order.*", "user.*"], "bearer", ["x-shop"])
+
+    visitor.open_dialog("Disable")
+    visitor.close_dialog("Disable endpoint")
+    visitor.sees("This endpoint is disabled")
+    visitor.open_dialog("Delete")
+    visitor.close_dialog("Cancel")
+    assert db.value("SELECT count(*) FROM hookline.endpoints") == 1
+    visitor.open_dialog("Delete")
+    visitor.close_dialog("Delete endpoint")
+    visitor.sees("No endpoints yet")
+
+
+@pytest.mark.parametrize("through", ["listener", "example"])
+def test_the_whole_journey(visitor, shared, receiver, open_page, example_url, through):
+    shared.call("define_event_type", "order.paid", "An order was paid.", example={"id": 7})
+    shared.call("define_event_type", "user.created")
+    page = open_page() if through == "listener" else visitor.page.goto(example_url)
+    assert "unsafe" not in page.headers["content-security-policy"]
+
+    add_endpoint(visitor, receiver.url("/hooks"))
+    endpoint = shared.value("SELECT id FROM hookline.endpoints")
+    verify_and_test(visitor, receiver)
+    secret = rotate_secret(visitor, receiver)
+    retry_delivery(visitor, shared, receiver, endpoint)
+    assert receiver.requests()[-1].verifies(secret)
+    recover(visitor, shared, receiver, endpoint)
+    browse(visitor)
+    edit_and_delete(visitor, shared)
