@@ -68,8 +68,12 @@ def fill_account(db: Database, receiver: Receiver, url_of: Callable[[str], str])
     once = {"kind": "schedule", "delays": []}
     twice_soon = {"kind": "schedule", "delays": ["100ms", "2h"]}
     bearer = {"type": "bearer", "token": "a token of the customer's"}
-    crm = add("/crm/sync", Reply(410, "This integration was removed."), "Old CRM sync", ["customer.*"], retry_policy=once)
-    billing = add("/billing", UNAVAILABLE, "Accounting", ["invoice.paid", "invoice.payment_failed"], retry_policy=twice_soon)
+    crm = add(
+        "/crm/sync", Reply(410, "This integration was removed."), "Old CRM sync", ["customer.*"], retry_policy=once
+    )
+    billing = add(
+        "/billing", UNAVAILABLE, "Accounting", ["invoice.paid", "invoice.payment_failed"], retry_policy=twice_soon
+    )
     orders = add("/webhooks/orders", accept, "Order fulfilment", ["order.*"], auth=bearer)
     db.call("verify_endpoint", orders)
 

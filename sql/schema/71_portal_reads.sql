@@ -174,6 +174,7 @@ BEGIN
                      AND d.event_type = coalesce($5 ->> 'event_type', d.event_type)
                      AND CASE $5 ->> 'status' WHEN 'succeeded' THEN d.status = 'succeeded'
                                               WHEN 'delivering' THEN d.id IN (SELECT unnest(hookline_internal.in_flight()))
+                                              WHEN 'pending' THEN d.id NOT IN (SELECT unnest(hookline_internal.in_flight()))
                                               ELSE true END
         FROM (SELECT * FROM hookline_internal.deliveries x WHERE %2$s) d
         WHERE d.%1$I = ANY ($1) AND d.id < $2 ORDER BY d.%1$I DESC, d.id DESC LIMIT 5000$query$,

@@ -7,6 +7,9 @@ LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'hookline_create_endpoint_from';
 CREATE FUNCTION hookline_internal.origin(url text) RETURNS text
 LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'hookline_origin';
 
+CREATE FUNCTION hookline_internal.wake_verifier() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'hookline_wake_verifier';
+
 CREATE FUNCTION hookline_internal.refuse(code text, problem text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -137,7 +140,7 @@ BEGIN
     SET url = excluded.url, requested_at = excluded.requested_at, finished_at = NULL, error_kind = NULL, error = NULL
     WHERE v.finished_at IS NOT NULL;
     PERFORM hookline_internal.audit('request_verification', endpoint.tenant_id, endpoint.id);
-    PERFORM hookline_internal.wake(NULL);
+    PERFORM hookline_internal.wake_verifier();
     RETURN hookline_internal.portal_get_endpoint(input);
 END
 $$;

@@ -54,6 +54,7 @@ crate::pg::call::sql_functions! {
     "hookline_rotate_portal_key" => portal::rotate_key,
     "hookline_portal_request" => portal::request,
     "hookline_customer" => portal::customer,
+    "hookline_wake_verifier" => portal::wake_verifier,
     "hookline_origin" => portal::origin,
     "hookline_create_endpoint_from" => endpoints::create_endpoint_from,
     "hookline_configure" => settings::configure,

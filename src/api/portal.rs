@@ -7,10 +7,10 @@ use super::secrets::{key_trouble, keyring};
 use crate::inbox::json::escaped;
 use crate::inbox::request::{Headers, Request};
 use crate::pg::call::Call;
-use crate::pg::customer;
 use crate::pg::encoding::can_hold;
 use crate::pg::transaction::{self, now};
 use crate::pg::value::Value;
+use crate::pg::{commit, customer};
 use crate::policy::error::{Code, Result};
 use crate::policy::event::{OPERATIONS_TENANT, check_key};
 use crate::policy::options::Node;
@@ -101,6 +101,11 @@ pub fn request(call: &Call) -> Result<Value> {
 
 pub fn customer(_: &Call) -> Result<Value> {
     Ok(Value::jsonb(&serde_json::json!(customer::current())))
+}
+
+pub fn wake_verifier(_: &Call) -> Result<Value> {
+    commit::wake_all_to_sweep();
+    Ok(Value::VOID)
 }
 
 pub fn origin(call: &Call) -> Result<Value> {

@@ -44,3 +44,8 @@ pub fn wake_owner_of(tenant: &str) {
 pub fn wake_all() {
     with_mail(|mail| mail.control = true);
 }
+
+/// Also has them look for work that no tenant's outbox shows.
+pub fn wake_all_to_sweep() {
+    with_mail(|mail| (mail.control, mail.sweep) = (true, true));
+}

@@ -39,7 +39,7 @@ impl Verifier {
         Self { extension, io: None, under_way: HashMap::new(), look_at: Time(0), look_not_before: Time(0) }
     }
 
-    /// A request wakes all workers, which a send does not.
+    /// A request asks for a sweep, which a send seldom does.
     pub fn hear(&mut self, mail: &Mail) {
         if mail.sweep {
             self.look_at = self.look_at.min(self.look_not_before);

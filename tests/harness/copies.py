@@ -156,6 +156,8 @@ class Backlog:
         assert [attempt.number for attempt in db.attempts(self._ordered[0])] == [1, 2]
         assert db.row("SELECT scheduled, dead FROM hookline.queue") == (1, 1)
         self._inbox.assert_goes_on(db)
-        sessions = [Portal(sql_door(db), token).request("GET", "session") for token in (self._token, self._revoked_token)]
+        sessions = [
+            Portal(sql_door(db), token).request("GET", "session") for token in (self._token, self._revoked_token)
+        ]
         assert [session.status for session in sessions] == [200, 401]
         assert [name for name, check in db.health().items() if not check.ok] == []

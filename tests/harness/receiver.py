@@ -32,11 +32,10 @@ class Receiver:
         listener.bind(("" if all_loopback else "127.0.0.1", port))
         self.port: int = listener.getsockname()[1]
         self._loop = asyncio.new_event_loop()
-        self._server = self._loop.run_until_complete(
-            self._loop.create_server(lambda: _Connection(self), sock=listener, ssl=tls, backlog=4096)
-        )
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        serving = self._loop.create_server(lambda: _Connection(self), sock=listener, ssl=tls, backlog=4096)
+        self._server = asyncio.run_coroutine_threadsafe(serving, self._loop).result()
 
     def url(self, path: str = "/", host: str | None = None) -> str:
         host = host or ("hooks.test" if self._scheme == "https" else "127.0.0.1")

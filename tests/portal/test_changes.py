@@ -1,6 +1,7 @@
 """What a customer can change, and what stays the operator's."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 
@@ -202,6 +203,17 @@ def test_a_slow_verification_blocks_no_other_request(shared, portal, receiver):
     failed = verification_of(portal, slow)
     assert failed["verified_at"] is None
     assert "500" in failed["verification"]["error"]
+
+
+def test_a_request_wakes_the_verifier(shared, portal, receiver):
+    endpoint = portal.post("endpoints", url=receiver.script("/", echo))["id"]
+
+    for _ in range(4):
+        portal.post(f"endpoints/{endpoint}/verify")
+        verification_of(portal, endpoint)
+
+    # Found only by the poll, they would all be 5 s apart.
+    assert min(later.arrived - earlier.arrived for earlier, later in pairwise(receiver.requests())) < 4
 
 
 def test_a_verification_counts_only_for_the_url_that_passed(shared, portal, receiver):

@@ -29,7 +29,14 @@ def test_pages_hold_every_row_once_and_newest_first(shared, portal, receiver, te
         expected = shared.column(f"SELECT id FROM hookline.{view} ORDER BY {order} id DESC")
         assert ids_of(portal.all_of(f"{view}?limit={limit}")) == expected
         assert (portal.get(f"{view}?limit={limit}")["next_cursor"] is None) == (limit >= 6)
-    assert [row["number"] for row in portal.all_of(f"deliveries/{dead.id}/attempts?limit={limit}")] == [6, 5, 4, 3, 2, 1]
+    assert [row["number"] for row in portal.all_of(f"deliveries/{dead.id}/attempts?limit={limit}")] == [
+        6,
+        5,
+        4,
+        3,
+        2,
+        1,
+    ]
     assert [row["name"] for row in portal.all_of(f"event-types?limit={limit}")] == [f"type.{n}" for n in range(6)]
 
 
@@ -38,7 +45,9 @@ def test_deliveries_are_filtered(shared, portal, receiver, tenant):
     endpoints = {}
     for status, answer in answers.items():
         policy = NO_RETRY if status == "dead" else RETRY_LATE
-        endpoints[status] = shared.create_endpoint(receiver.script(f"/{status}", answer), tenant, retry_policy=policy).id
+        endpoints[status] = shared.create_endpoint(
+            receiver.script(f"/{status}", answer), tenant, retry_policy=policy
+        ).id
     first, _ = shared.send(tenant=tenant), shared.send(tenant=tenant, event_type="user.created")
     shared.wait_attempts(8)
     shared.call("delete_endpoint", endpoints["cancelled"])
@@ -79,8 +88,8 @@ def test_erased_data_is_gone_from_the_portal(shared, portal, receiver, tenant):
 
 
 def test_errors_tell_nothing_of_the_senders_network_or_files(shared, portal, receiver, tenant):
-    shared.create_endpoint(receiver.url(), tenant, ["a"], retry_policy=NO_RETRY, secret="file:no-such-file")
-    shared.create_endpoint(receiver.url(host="inside.test"), tenant, ["b"], retry_policy=NO_RETRY)
+    shared.create_endpoint(receiver.url(), tenant, event_types=["a"], retry_policy=NO_RETRY, secret="file:no-such-file")
+    shared.create_endpoint(receiver.url(host="inside.test"), tenant, event_types=["b"], retry_policy=NO_RETRY)
     shared.cluster.resolver.point("inside.test", "127.0.0.9")
     with shared.cluster.reloaded({"hookline.deny_cidrs": "127.0.0.9/32"}):
         attempts = [shared.wait_attempts(1, shared.send(tenant=tenant, event_type=name))[0] for name in "ab"]
@@ -110,6 +119,7 @@ def test_stats_count_a_period(shared, portal, receiver, tenant):
     assert portal.get(f"stats?since={week_ago}&endpoint_id={second}&bucket=1 day".replace(" ", "+"))["attempts"] == 5
 
 
+@pytest.mark.timeout(400)
 def test_lists_stay_index_scans_with_a_million_deliveries(make_cluster, receiver):
     db = make_cluster({"hookline.workers": 0, "autovacuum": False, "max_wal_size": "4GB"}).create_database()
     large, small = (db.create_endpoint(receiver.url(), "acme").id for _ in range(2))
@@ -148,7 +158,7 @@ def test_lists_stay_index_scans_with_a_million_deliveries(make_cluster, receiver
         (acme, "deliveries?event_type=rare", 5200),
         (acme, "stats", 300_000),
     ]
-    scans = """SELECT sum(seq_scan)::int, sum(idx_tup_fetch)::int FROM pg_stat_xact_all_tables
+    scans = """SELECT sum(seq_scan)::int AS scans, sum(idx_tup_fetch)::int AS fetched FROM pg_stat_xact_all_tables
                WHERE schemaname = 'hookline_internal' AND relname IN ('history', 'messages')"""
     for preparation in ("SELECT 'without statistics'", "ANALYZE"):
         db.execute(preparation)

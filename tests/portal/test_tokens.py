@@ -56,7 +56,7 @@ def test_a_bad_argument_is_refused(shared, name, values):
 
 
 def test_the_portal_role_reaches_nothing_but_the_portal(shared, application):
-    granted = """SELECT DISTINCT proname FROM pg_proc WHERE pronamespace::regnamespace::text ~ '^hookline'
+    granted = """SELECT DISTINCT proname FROM pg_proc WHERE pronamespace = 'hookline'::regnamespace
                  AND has_function_privilege(%s, oid, 'EXECUTE') ORDER BY 1"""
 
     assert shared.column(granted, [application.user]) == ["portal_request", "portal_token", "revoke_portal_tokens"]

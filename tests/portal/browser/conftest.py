@@ -58,4 +58,6 @@ def example_url(listener):
 @pytest.fixture
 def open_page(visitor, shared, listener, tenant):
     """Opens the listener's stand-alone page. Takes portal_token's options."""
-    return lambda **options: visitor.page.goto(listener.url(f"/portal/#{shared.call('portal_token', tenant, **options)}"))
+    return lambda **options: visitor.page.goto(
+        listener.url(f"/portal/#{shared.call('portal_token', tenant, **options)}")
+    )

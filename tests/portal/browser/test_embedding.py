@@ -100,7 +100,9 @@ def test_a_page_on_another_origin_works_once_it_is_listed(visitor, shared, liste
     html = f"""<!doctype html><script src="{portal}/portal.js" defer></script>
                <hookline-portal src="{portal}" token="{shared.call("portal_token", tenant)}"></hookline-portal>"""
     policy = f"default-src 'none'; script-src {portal}/; connect-src {portal}/; require-trusted-types-for 'script'"
-    visitor.page.goto(receiver.script("/", Reply(200, html, {"content-type": "text/html", "content-security-policy": policy})))
+    visitor.page.goto(
+        receiver.script("/", Reply(200, html, {"content-type": "text/html", "content-security-policy": policy}))
+    )
     visitor.sees("The server cannot be reached")
     (fault,) = visitor.faults
     assert "blocked by CORS policy" in fault

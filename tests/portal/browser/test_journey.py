@@ -62,7 +62,11 @@ def verify_and_test(visitor, receiver):
     visitor.sees("thank you")
     visitor.close_dialog("Close")
     request = receiver.requests()[-1]
-    assert (request.data, request.headers["authorization"], request.headers["x-shop"]) == ({"id": 7}, "Bearer private", "one")
+    assert (request.data, request.headers["authorization"], request.headers["x-shop"]) == (
+        {"id": 7},
+        "Bearer private",
+        "one",
+    )
 
 
 def rotate_secret(visitor, receiver):
@@ -118,7 +122,10 @@ def recover(visitor, db, receiver, endpoint):
     visitor.open_dialog("Retry failed")
     visitor.close_dialog("Retry deliveries")
     visitor.sees("1 delivery queued.")
-    db.wait("SELECT status = 'succeeded' FROM hookline.deliveries WHERE replay_of IS NOT NULL AND message_id = %s", [message])
+    db.wait(
+        "SELECT status = 'succeeded' FROM hookline.deliveries WHERE replay_of IS NOT NULL AND message_id = %s",
+        [message],
+    )
 
 
 def browse(visitor):

@@ -58,7 +58,11 @@ class Visitor:
         expect(self.page.get_by_role("status", name="Loading")).to_have_count(0)
         if not self.page.evaluate("'axe' in window"):
             self.page.evaluate(AXE.read_text())
-        violations = self.page.evaluate("axe.run({preload: false, resultTypes: ['violations']}).then(r => r.violations)")
+        violations = self.page.evaluate(
+            "axe.run({preload: false, resultTypes: ['violations']}).then(r => r.violations)"
+        )
         assert [(found["id"], node["html"]) for found in violations for node in found["nodes"]] == []
         assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        assert self.page.locator(".dialog-body").evaluate_all("all => all.every(it => it.scrollWidth <= it.clientWidth)")
+        assert self.page.locator(".dialog-body").evaluate_all(
+            "all => all.every(it => it.scrollWidth <= it.clientWidth)"
+        )
