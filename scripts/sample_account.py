@@ -77,6 +77,10 @@ def fill_account(db: Database, receiver: Receiver, url_of: Callable[[str], str])
     orders = add("/webhooks/orders", accept, "Order fulfilment", ["order.*"], auth=bearer)
     db.call("verify_endpoint", orders)
 
+    backdate = (
+        "UPDATE hookline_internal.endpoints SET created_at = created_at - interval '31 days' WHERE tenant_id = %s"
+    )
+    db.execute(backdate, [TENANT])
     write_past(db, crm, 300, "customer", "hours < 4")
     write_past(db, billing, 1500, "invoice", "hours < 0.6 OR random() < 0.01")
     write_past(db, orders, 9000, "order", "hours BETWEEN 8.2 AND 10.4 AND random() < 0.6 OR random() < 0.008")

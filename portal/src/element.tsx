@@ -133,6 +133,8 @@ class HooklinePortal extends HTMLElement {
     try {
       const token = (await this.#getToken?.())?.trim();
       if (token) this.#token = token;
+      // It may be another tenant's, or have other scopes.
+      if (token && this.#shell) this.#startSoon();
       return Boolean(token);
     } catch {
       // The request's own 401 is reported next.

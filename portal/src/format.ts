@@ -16,7 +16,7 @@ export const formatShare = (share: number) =>
   (Math.floor(share * 1000) / 1000).toLocaleString([], { style: "percent", maximumFractionDigits: 1 });
 
 export const formatDuration = (ms: number) =>
-  ms < 1000 ? `${Math.max(Math.round(ms), 1)} ms` : `${(ms / 1000).toFixed(1)} s`;
+  ms < 1000 ? `${Math.max(Math.round(ms), 1)}\u00a0ms` : `${(ms / 1000).toFixed(1)}\u00a0s`;
 
 export const formatTime = (time: string) =>
   new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });

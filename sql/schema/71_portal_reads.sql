@@ -105,9 +105,11 @@ END
 $$;
 
 -- Reads (cursor, wanted) rows until it has a page. A filter that few rows pass gives a short page, not a long scan.
-CREATE FUNCTION hookline_internal.take_page(candidates refcursor, page_size integer, OUT keys text[], OUT next_cursor text)
+CREATE FUNCTION hookline_internal.take_page(opened refcursor, page_size integer, OUT keys text[], OUT next_cursor text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    -- The linter's parser takes no argument for a cursor.
+    candidates refcursor := opened;
     key text;
     wanted boolean;
 BEGIN
@@ -176,11 +178,14 @@ BEGIN
                                               WHEN 'delivering' THEN d.id IN (SELECT unnest(hookline_internal.in_flight()))
                                               WHEN 'pending' THEN d.id NOT IN (SELECT unnest(hookline_internal.in_flight()))
                                               ELSE true END
-        FROM (SELECT * FROM hookline_internal.deliveries x WHERE %2$s) d
+        FROM (%2$s) d
         WHERE d.%1$I = ANY ($1) AND d.id < $2 ORDER BY d.%1$I DESC, d.id DESC LIMIT 5000$query$,
-        leading_column, CASE WHEN wanted_status <> 'succeeded' THEN 'x.status = $3' ELSE 'true' END)
+        leading_column,
+        CASE WHEN wanted_status IN ('pending', 'delivering') THEN 'SELECT *, $3 AS status FROM hookline_internal.queue'
+             WHEN wanted_status IN ('dead', 'cancelled') THEN 'SELECT * FROM hookline_internal.deliveries WHERE status = $3'
+             ELSE 'SELECT * FROM hookline_internal.deliveries' END)
     USING ARRAY[coalesce(input.fields ->> leading_column, input.tenant_id)], coalesce(input.cursor, '~'),
-          replace(wanted_status, 'delivering', 'pending'), input.tenant_id, input.fields;
+          wanted_status, input.tenant_id, input.fields;
     page := hookline_internal.take_page(candidates, input.page_size);
     RETURN jsonb_build_object('next_cursor', page.next_cursor, 'data', ARRAY(
         SELECT hookline_internal.delivery_json(found.delivery)

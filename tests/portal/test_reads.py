@@ -9,6 +9,8 @@ from tests.harness.history import write_history
 from tests.harness.portal import Portal, sql_door
 from tests.portal.support import NO_RETRY, RETRY_LATE
 
+STATUSES = ["pending", "delivering", "succeeded", "dead", "cancelled"]
+
 
 def ids_of(rows):
     return [row["id"] for row in rows]
@@ -144,11 +146,9 @@ def test_lists_stay_index_scans_with_a_million_deliveries(make_cluster, receiver
         (acme, "messages", 200),
         (acme, "deliveries", 200),
         (acme, f"deliveries?cursor={middle}", 200),
-        (acme, "deliveries?status=dead", 200),
-        (acme, "deliveries?status=pending", 200),
-        (acme, "deliveries?status=succeeded", 200),
+        *[(acme, f"deliveries?status={status}", 200) for status in STATUSES],
         (acme, f"deliveries?endpoint_id={small}", 200),
-        (acme, f"deliveries?endpoint_id={large}&status=dead", 200),
+        *[(acme, f"deliveries?endpoint_id={large}&status={status}", 200) for status in STATUSES],
         (acme, f"deliveries?message_id={delivery['message_id']}", 200),
         (acme, f"deliveries/{delivery['id']}/attempts", 200),
         (other, "messages", 200),
@@ -160,6 +160,7 @@ def test_lists_stay_index_scans_with_a_million_deliveries(make_cluster, receiver
     ]
     scans = """SELECT sum(seq_scan)::int AS scans, sum(idx_tup_fetch)::int AS fetched FROM pg_stat_xact_all_tables
                WHERE schemaname = 'hookline_internal' AND relname IN ('history', 'messages')"""
+    too_costly = []
     for preparation in ("SELECT 'without statistics'", "ANALYZE"):
         db.execute(preparation)
         for client, path, most_rows in lists:
@@ -167,6 +168,8 @@ def test_lists_stay_index_scans_with_a_million_deliveries(make_cluster, receiver
                 before = db.row(scans)
                 client.get(path)
                 sequential, rows = (after - start for after, start in zip(db.row(scans), before, strict=True))
-            assert (sequential, min(rows, most_rows)) == (0, rows), (preparation, path)
+            if sequential or rows > most_rows:
+                too_costly.append(f"{preparation}, {path}: {sequential} sequential scans, {rows} rows")
+    assert not too_costly, "\n".join(too_costly)
     assert acme.get("stats")["is_cut_short"]
     assert acme.get("deliveries?event_type=rare")["next_cursor"]

@@ -37,8 +37,10 @@ function readAll(fields: Map<string, Field>): Record<string, unknown> {
 function showBesideField(fields: Map<string, Field>, error: unknown): boolean {
   const field = error instanceof ApiError && fields.get(error.field ?? "");
   if (!field) return false;
-  const path = new RegExp(`^${error.field}(\\[\\d+\\])?[. ]`);
-  showError(field, sentence(error.message.replace(path, `${field.label} `)));
+  const [, key, problem] = error.message.match(`^${error.field}(?:\\.(\\S+)|\\[\\d+\\])? (.*)`) ?? [];
+  const input = [...field.element.querySelectorAll("input")].find(({ name }) => name === key);
+  const subject = input?.labels?.[0]?.textContent ?? `${field.label} ${key ?? ""}`.trim();
+  showError(input?.parentElement ?? field.element, sentence(problem ? `${subject} ${problem}` : error.message));
   return true;
 }
 

@@ -14,7 +14,7 @@ export function clearErrors(form: HTMLElement): void {
   for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
 }
 
-export function showError({ element }: Field, text: string): void {
+export function showError(element: Element, text: string): void {
   const message = h("p", { class: "error field-error", role: "alert", id: uniqueId() }, text);
   const control = element.querySelector<HTMLElement>("input, select, textarea, button");
   element.append(message);

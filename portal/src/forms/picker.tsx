@@ -42,6 +42,7 @@ class Picker {
     });
     this.element = (
       <div class="picker">
+        {this.#summary}
         {catalog.length > 0 && <div class="picker-box">{[query, this.#options]}</div>}
         <div class="input-row">
           {this.#pattern}
@@ -49,7 +50,6 @@ class Picker {
             Add
           </Button>
         </div>
-        {this.#summary}
       </div>
     );
     this.#list("");

@@ -10,7 +10,7 @@ import { Ago, Card, Empty } from "../ui/widgets";
 import { eventTypeFilter } from "./event-type-filter";
 import { DELIVERY_LOOKS, deliveryBadge, isAboutToChange, nameOf, responseOf } from "./status";
 
-type Row = Delivery & { endpointName?: string };
+type Row = Delivery & { endpoint?: Endpoint };
 
 interface Props {
   portal: Portal;
@@ -22,8 +22,8 @@ interface Props {
 function columnsOf(portal: Portal, showsEndpoint: boolean): Column<Row>[] {
   const event = (row: Row) => [
     <Link onclick={() => portal.open("delivery", row.id)}>{row.event_type}</Link>,
-    row.replay_of && <span class="muted wide-only"> (resent)</span>,
-    showsEndpoint && <div class="muted">{row.endpointName ?? "Deleted endpoint"}</div>,
+    row.replayed_by && <span class="muted"> (sent again later)</span>,
+    showsEndpoint && <div class="muted one-line">{row.endpoint ? nameOf(row.endpoint) : "Deleted endpoint"}</div>,
     <div class="muted narrow-only">
       <Ago time={row.created_at} />
     </div>,
@@ -48,7 +48,7 @@ export function Deliveries({ portal, title, of = {}, actions }: Props) {
 
   function show() {
     const filters = { status: status.value, event_type: eventType.read() };
-    const names = new Map<string, string | undefined>();
+    const known = new Map<string, Endpoint | undefined>();
 
     async function load(cursor?: string) {
       const limit = of.endpoint_id ? "10" : "25";
@@ -58,12 +58,12 @@ export function Deliveries({ portal, title, of = {}, actions }: Props) {
         limit,
         cursor,
       });
-      if (!of.endpoint_id && page.data.some((row) => !names.has(row.endpoint_id))) {
+      if (!of.endpoint_id && page.data.some((row) => !known.has(row.endpoint_id))) {
         const endpoints = await portal.api.all<Endpoint>("endpoints");
-        for (const row of page.data) names.set(row.endpoint_id, undefined);
-        for (const endpoint of endpoints) names.set(endpoint.id, nameOf(endpoint));
+        for (const row of page.data) known.set(row.endpoint_id, undefined);
+        for (const endpoint of endpoints) known.set(endpoint.id, endpoint);
       }
-      return { ...page, data: page.data.map((row) => ({ ...row, endpointName: names.get(row.endpoint_id) })) };
+      return { ...page, data: page.data.map((row) => ({ ...row, endpoint: known.get(row.endpoint_id) })) };
     }
 
     const empty = () =>

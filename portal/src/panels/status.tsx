@@ -1,7 +1,7 @@
 // The states of endpoints, deliveries and attempts, in a customer's words.
 
 import type { Attempt, Delivery, DeliveryStatus, Endpoint, Session } from "../types";
-import { h } from "../ui/dom";
+import { type Child, h } from "../ui/dom";
 import type { IconName } from "../ui/icon";
 import { Badge, type Tone } from "../ui/widgets";
 
@@ -15,7 +15,9 @@ function badge([label, tone, icon]: Look) {
   );
 }
 
-export const nameOf = (endpoint: Endpoint) => endpoint.url ?? "Managed destination";
+/** A long URL wraps between its parts. */
+export const nameOf = ({ url }: Endpoint): Child =>
+  url?.split(/(?=\b[/?&])/).map((part) => [part, <wbr />]) ?? "Managed destination";
 
 const HEALTH = {
   paused: ["Paused", "plain", "pause"],

@@ -71,7 +71,7 @@ function details(portal: Portal, delivery: Delivery, { message, endpoint }: Subj
     "Delivery ID": <Id of="delivery" id={delivery.id} />,
     Subject: message?.subject,
     Created: formatTime(delivery.created_at),
-    Resends: linkTo(delivery.replay_of, "The earlier delivery"),
+    "First sent as": linkTo(delivery.replay_of, "The earlier delivery"),
     "Resent as": linkTo(delivery.replayed_by, "A later delivery"),
   };
   return (

@@ -81,8 +81,8 @@ export function endpointScreen(portal: Portal, id: string) {
         <Deliveries portal={portal} title="Deliveries" of={{ endpoint_id: id }} actions={retry} />
       </div>
       <div class="stack">
-        {side}
         {portal.may("secrets") && <SecretCard portal={portal} endpointId={id} />}
+        {side}
       </div>
     </div>
   );

@@ -29,7 +29,7 @@ def tour(visitor, receiver):
     visitor.field("Authentication").select_option("oauth2")
     visitor.press("Add header")
     visitor.press("Save changes")
-    visitor.sees("is required")
+    expect(visitor.field("Token URL")).to_have_accessible_description("Token URL is required.")
     yield "edit-advanced"
     visitor.close_dialog("Cancel")
     visitor.open_dialog("Send test event")
