@@ -3,4 +3,5 @@
 source scripts/common.sh
 
 # pgspot has no catalog, so it cannot parse an assignment to a row's field. This keeps the expression for it to check.
-cat sql/schema/*.sql | sed -E 's/^( *)[a-z_]+\.[a-z_]+ := /\1PERFORM /' | .build/venv/bin/pgspot
+# Nor does it know a cursor over a dynamic query.
+cat sql/schema/*.sql | sed -E 's/OPEN [a-z_]+ FOR EXECUTE/EXECUTE/; s/^( *)[a-z_]+\.[a-z_]+ := /\1PERFORM /' | .build/venv/bin/pgspot

@@ -133,7 +133,7 @@ def test_lists_stay_index_scans_with_a_million_deliveries(make_cluster, receiver
     for endpoint in (small, quiet):
         write_history(db, endpoint, 30, at="now() - interval '20 hours'")
     write_history(db, large, 30, status="'dead'::text", at="now() - interval '20 hours'")
-    write_history(db, large, 980_000, with_messages=False, at="now() - interval '2 hours'")
+    write_history(db, large, 980_000, with_messages=False, at="now() - interval '5 hours' + n * interval '10 ms'")
     write_history(db, large, 20_000)
     db.execute(";".join(definition for _, definition in indexes))
     acme, other = (Portal(sql_door(db), db.call("portal_token", tenant)) for tenant in ("acme", "quiet"))
