@@ -40,7 +40,7 @@ portal: ## Bundle the portal's front end into portal/dist
 	scripts/bundle-portal.sh portal/dist
 
 integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
-	@scripts/setup.sh proxy node browser
+	@scripts/setup.sh proxy node browser prometheus
 	scripts/with-other-major.sh $(TOOLS)/pytest $(TESTS)
 
 smoke: regress ## Check quickly that this server version works

@@ -30,9 +30,12 @@ extension_sql_file!("../sql/schema/50_inbox_sources.sql", name = "inbox_sources"
 extension_sql_file!("../sql/schema/51_inbox_work.sql", name = "inbox_work", requires = ["inbox_sources"]);
 extension_sql_file!("../sql/schema/52_inbox_views.sql", name = "inbox_views", requires = ["inbox_work"]);
 extension_sql_file!("../sql/schema/53_inbox_upkeep.sql", name = "inbox_upkeep", requires = ["inbox_views"]);
-extension_sql_file!("../sql/schema/70_portal_tokens.sql", name = "portal_tokens", requires = ["inbox_upkeep"]);
-extension_sql_file!("../sql/schema/71_portal_reads.sql", name = "portal_reads", requires = ["portal_tokens"]);
-extension_sql_file!("../sql/schema/72_portal_changes.sql", name = "portal_changes", requires = ["portal_reads"]);
+extension_sql_file!("../sql/schema/70_estimates.sql", name = "estimates", requires = ["inbox_upkeep"]);
+extension_sql_file!("../sql/schema/71_metrics.sql", name = "metrics", requires = ["estimates"]);
+extension_sql_file!("../sql/schema/72_pruning.sql", name = "pruning", requires = ["metrics"]);
+extension_sql_file!("../sql/schema/80_portal_tokens.sql", name = "portal_tokens", requires = ["pruning"]);
+extension_sql_file!("../sql/schema/81_portal_reads.sql", name = "portal_reads", requires = ["portal_tokens"]);
+extension_sql_file!("../sql/schema/82_portal_changes.sql", name = "portal_changes", requires = ["portal_reads"]);
 extension_sql_file!("../sql/schema/90_privileges.sql", name = "privileges", requires = ["portal_changes"]);
 
 #[cfg(test)]

@@ -43,6 +43,7 @@ impl Challenge {
             parcel: Parcel { payloads: vec![payload], batch: None, shape: None, version: None },
             timeout: own_timeout.unwrap_or(settings.timeout),
             max_response_bytes: MAX_REPLY_BYTES,
+            mishap: None,
         };
         (Self { endpoint, text }, request)
     }

@@ -6,9 +6,11 @@ mod endpoint_options;
 mod endpoints;
 mod inbox;
 mod internal;
+mod meters;
 mod portal;
 mod preview;
 mod process;
+mod prune;
 mod runtime;
 mod secrets;
 mod send;
@@ -61,6 +63,8 @@ crate::pg::call::sql_functions! {
     "hookline_effective_settings" => settings::effective_settings,
     "hookline_configuration_changed" => settings::configuration_changed,
     "hookline_process" => process::process,
+    "hookline_prune" => prune::prune,
+    "hookline_meters" => meters::meters,
     "hookline_runtime" => runtime::runtime,
     "hookline_in_flight" => runtime::in_flight,
     "hookline_installed" => runtime::installed,

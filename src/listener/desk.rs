@@ -10,6 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::inbox::answer::Answer;
 use crate::inbox::request::Request;
+use crate::policy::port::Port;
 use crate::transport::tray::Tray;
 
 const MAX_WAITING: usize = 512;
@@ -21,6 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub enum Question {
     /// Whether the database can take requests. The answer also brings `max_body_bytes` up to date.
     Health,
+    Metrics,
     Inbox {
         source: String,
         request: Request,
@@ -47,6 +49,7 @@ impl Job {
 }
 
 pub struct Desk {
+    pub port: Port,
     jobs: Tray<Job>,
     places: Arc<Semaphore>,
     portal_places: Arc<Semaphore>,
@@ -58,8 +61,9 @@ pub fn overloaded() -> Answer {
 }
 
 impl Desk {
-    pub fn new(max_body_bytes: usize) -> io::Result<Self> {
+    pub fn new(port: Port, max_body_bytes: usize) -> io::Result<Self> {
         Ok(Self {
+            port,
             jobs: Tray::new()?,
             places: Arc::new(Semaphore::new(MAX_WAITING)),
             portal_places: Arc::new(Semaphore::new(MAX_WAITING_FOR_PORTAL)),

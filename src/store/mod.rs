@@ -9,6 +9,7 @@ pub mod ids;
 pub mod inbox;
 pub mod messages;
 pub mod portal;
+pub mod pruning;
 pub mod reads;
 pub mod results;
 pub mod sources;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::engine::{Engine, Mode};
 use super::foreman::Foreman;
+use super::janitor::Janitor;
 use super::orders::Assignment;
 use super::verifier::Verifier;
 use super::worker_name;
@@ -13,6 +14,7 @@ use crate::pg::registry::{self, Counts, Mail, Seat, Status};
 use crate::pg::tally::SharedTally;
 use crate::pg::transaction::{self, SAFE_SEARCH_PATH, now};
 use crate::pg::{catalog, gucs, locks, planner, process, report};
+use crate::policy::settings::Retention;
 use crate::policy::shard::Share;
 use crate::policy::time::{MINUTE, Time};
 
@@ -74,6 +76,7 @@ struct Worker {
     share: Share,
     seat: Seat,
     foreman: Foreman,
+    janitor: Janitor,
     verifier: Verifier,
     status: Status,
     drain_request: u64,
@@ -108,6 +111,7 @@ pub fn main() {
         share,
         seat,
         foreman,
+        janitor: Janitor::new(extension),
         verifier: Verifier::new(extension),
         status: Status::default(),
         drain_request: 0,
@@ -156,9 +160,11 @@ impl Worker {
     }
 
     fn serve(&mut self, engine: &mut Engine) {
+        engine.tracer.configure();
         while engine.mode != Mode::Dropped {
             if process::reload_if_asked() {
                 engine.configure_network();
+                engine.tracer.configure();
             }
             if let Some(grace) = self.grace_to_stop() {
                 self.stop_by = Some(self.stop_by.unwrap_or(Time(i64::MAX)).min(now() + grace));
@@ -175,6 +181,10 @@ impl Worker {
             if self.foreman.step(self.share.index == 0 && engine.mode == Mode::Delivering && !engine.is_stopping) {
                 engine.hear(Mail { sweep: true, ..Mail::default() });
             }
+            let may_prune =
+                self.share.index == 0 && matches!(engine.mode, Mode::Delivering | Mode::Paused) && !engine.is_stopping;
+            self.janitor.step(if may_prune { engine.settings.retention } else { Retention::default() });
+            engine.counts.meters.spans_dropped = engine.tracer.review();
             let is_quiet = engine.scheduler.in_flight() == 0 && !self.foreman.is_handling();
             if self.stop_by.is_some_and(|at| is_quiet || at <= now()) {
                 engine.flush();
@@ -182,7 +192,9 @@ impl Worker {
             }
             if matches!(self.duty, Duty::OneRun(_))
                 && self.verifier.is_idle()
-                && (engine.is_drained() && (self.foreman.is_idle() || self.foreman.lacks_slot)
+                && (engine.is_drained()
+                    && self.janitor.is_idle()
+                    && (self.foreman.is_idle() || self.foreman.lacks_slot)
                     || engine.problem().is_some() && is_quiet)
             {
                 engine.flush();
@@ -199,6 +211,7 @@ impl Worker {
         if engine.mode == Mode::Dropped {
             registry::report_dropped();
         }
+        engine.tracer.finish();
         self.publish(engine);
         if engine.problem().is_none() && engine.mode != Mode::OutdatedSchema && !self.foreman.lacks_slot {
             self.finish_run();
@@ -213,7 +226,7 @@ impl Worker {
 
     /// Returns when to call it again, if it was too soon after the last time.
     fn publish(&mut self, engine: &Engine) -> Option<Time> {
-        let Counts { dispatched, attempted, succeeded, failed } = engine.counts;
+        let Counts { dispatched, attempted, succeeded, failed, .. } = engine.counts;
         if let Duty::OneRun(tally) = &self.duty {
             tally
                 .counts
@@ -227,7 +240,13 @@ impl Worker {
         }
         let is_drained = self.status.drained < self.drain_request && engine.is_drained() && self.foreman.is_idle();
         let drained = if is_drained { self.drain_request } else { self.status.drained };
-        self.status = Status { state, heartbeat_at: now(), counts: engine.counts, drained };
+        self.status = Status {
+            state,
+            heartbeat_at: now(),
+            counts: engine.counts,
+            drained,
+            cannot_prune: self.janitor.lacks_slot,
+        };
         engine.problem().into_iter().for_each(|problem| self.seat.publish_error(problem));
         self.seat.publish(
             self.status,

@@ -42,8 +42,8 @@ class Picker {
     });
     this.element = (
       <div class="picker">
-        {this.#summary}
         {catalog.length > 0 && <div class="picker-box">{[query, this.#options]}</div>}
+        {this.#summary}
         <div class="input-row">
           {this.#pattern}
           <Button label="Add pattern" onclick={() => this.#addPattern()}>
