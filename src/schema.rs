@@ -7,7 +7,8 @@ extension_sql_file!("../sql/schema/01_error_codes.sql", name = "error_codes", re
 extension_sql_file!("../sql/schema/10_tables.sql", name = "tables", requires = ["error_codes"]);
 extension_sql_file!("../sql/schema/11_payload_tables.sql", name = "payload_tables", requires = ["tables"]);
 extension_sql_file!("../sql/schema/12_inbox_tables.sql", name = "inbox_tables", requires = ["payload_tables"]);
-extension_sql_file!("../sql/schema/19_storage.sql", name = "storage", requires = ["inbox_tables"]);
+extension_sql_file!("../sql/schema/15_portal_tables.sql", name = "portal_tables", requires = ["inbox_tables"]);
+extension_sql_file!("../sql/schema/19_storage.sql", name = "storage", requires = ["portal_tables"]);
 extension_sql_file!("../sql/schema/20_library.sql", name = "library", requires = ["storage"]);
 extension_sql_file!("../sql/schema/21_helpers.sql", name = "helpers", requires = ["library"]);
 extension_sql_file!("../sql/schema/22_user_functions.sql", name = "user_functions", requires = ["helpers"]);
@@ -33,7 +34,10 @@ extension_sql_file!("../sql/schema/53_inbox_upkeep.sql", name = "inbox_upkeep", 
 extension_sql_file!("../sql/schema/70_estimates.sql", name = "estimates", requires = ["inbox_upkeep"]);
 extension_sql_file!("../sql/schema/71_metrics.sql", name = "metrics", requires = ["estimates"]);
 extension_sql_file!("../sql/schema/72_pruning.sql", name = "pruning", requires = ["metrics"]);
-extension_sql_file!("../sql/schema/90_privileges.sql", name = "privileges", requires = ["pruning"]);
+extension_sql_file!("../sql/schema/80_portal_tokens.sql", name = "portal_tokens", requires = ["pruning"]);
+extension_sql_file!("../sql/schema/81_portal_reads.sql", name = "portal_reads", requires = ["portal_tokens"]);
+extension_sql_file!("../sql/schema/82_portal_changes.sql", name = "portal_changes", requires = ["portal_reads"]);
+extension_sql_file!("../sql/schema/90_privileges.sql", name = "privileges", requires = ["portal_changes"]);
 
 #[cfg(test)]
 mod tests {

@@ -79,7 +79,8 @@ BEGIN
         SELECT split_part(sealed, ':', 3)
         FROM (SELECT secrets || verify_token FROM hookline_internal.sources
               UNION ALL SELECT ARRAY[credentials, tls] FROM hookline_internal.connections
-              UNION ALL SELECT secrets FROM hookline_internal.source_accounts) s (secrets), unnest(s.secrets) sealed
+              UNION ALL SELECT secrets FROM hookline_internal.source_accounts
+              UNION ALL SELECT ARRAY[secret] FROM hookline_internal.portal_keys WHERE (expires_at <= now()) IS NOT TRUE) s (secrets), unnest(s.secrets) sealed
         WHERE sealed LIKE 'enc:%'
         UNION
         SELECT split_part(sealed, ':', 3)

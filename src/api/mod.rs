@@ -9,6 +9,7 @@ mod endpoints;
 mod inbox;
 mod internal;
 mod meters;
+mod portal;
 mod preview;
 mod process;
 mod prune;
@@ -57,6 +58,13 @@ crate::pg::call::sql_functions! {
     "hookline_payload_text" => inbox::payload_text,
     "hookline_type_matches" => inbox::type_matches,
     "hookline_inbox_retry_at" => inbox::retry_at,
+    "hookline_portal_token" => portal::token,
+    "hookline_rotate_portal_key" => portal::rotate_key,
+    "hookline_portal_request" => portal::request,
+    "hookline_customer" => portal::customer,
+    "hookline_wake_verifier" => portal::wake_verifier,
+    "hookline_origin" => portal::origin,
+    "hookline_create_endpoint_from" => endpoints::create_endpoint_from,
     "hookline_configure" => settings::configure,
     "hookline_effective_settings" => settings::effective_settings,
     "hookline_configuration_changed" => settings::configuration_changed,

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::arguments::{self, required, text};
 use super::endpoint_options::{Editor, needs_superuser};
-use super::{connections, sources};
+use super::{connections, portal, sources};
 use crate::pg::call::Call;
 use crate::pg::transaction::{self, now};
 use crate::pg::value::Value;
@@ -140,11 +140,8 @@ pub fn reseal_secrets(_: &Call) -> Result<Value> {
         Ok(i64::from(endpoint.sealed != before))
     };
     as_owner(|| {
-        Ok(Value::of(
-            endpoints::all_ids().iter().map(reseal).sum::<Result<i64>>()?
-                + sources::reseal(&keys)?
-                + connections::reseal(&keys)?,
-        ))
+        let endpoints = endpoints::all_ids().iter().map(reseal).sum::<Result<i64>>()?;
+        Ok(Value::of(endpoints + sources::reseal(&keys)? + connections::reseal(&keys)? + portal::reseal(&keys)?))
     })
 }
 

@@ -48,3 +48,8 @@ pub fn wake_all() {
 pub fn mark_as_change() {
     with_mail(|mail| mail.is_change = true);
 }
+
+/// Also has them look for work that no tenant's outbox shows.
+pub fn wake_all_to_sweep() {
+    with_mail(|mail| (mail.control, mail.sweep) = (true, true));
+}

@@ -19,6 +19,7 @@ pub mod options;
 pub mod pattern;
 pub mod payload;
 pub mod port;
+pub mod portal_rules;
 pub mod rate;
 pub mod retry;
 pub mod row_event;

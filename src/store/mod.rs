@@ -10,11 +10,13 @@ pub mod function_deliveries;
 pub mod ids;
 pub mod inbox;
 pub mod messages;
+pub mod portal;
 pub mod pruning;
 pub mod reads;
 pub mod results;
 pub mod sources;
 pub mod user_functions;
+pub mod verifications;
 pub mod watches;
 
 macro_rules! query {

@@ -2,6 +2,7 @@
 //!
 //! The listener's main thread stores, in one transaction, all the requests that came during the last.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,8 +18,9 @@ use crate::pg::background::{self, Child, worker_entry};
 use crate::pg::{catalog, locks, process, registry, report, sandbox, transaction};
 use crate::policy::port::Port;
 use crate::policy::settings::Settings;
+use crate::portal::web;
 use crate::store::control::{self, Control};
-use crate::{receiving, server_config};
+use crate::{receiving, server_config, serving};
 
 /// How soon it notices that a DROP DATABASE waits for it.
 const TICK: Duration = Duration::from_millis(250);
@@ -48,6 +50,7 @@ struct Listener {
     port_problem: Option<String>,
     database_problem: Option<String>,
     complained_at: Option<Instant>,
+    portal_jobs: VecDeque<Job>,
 }
 
 /// Runs `work` in a transaction, if the extension is there to be used.
@@ -130,6 +133,24 @@ impl Listener {
         }
     }
 
+    /// One at a time, so that incoming webhooks never wait behind more than one.
+    fn serve_portal(&mut self) {
+        self.portal_jobs.retain(|job| !job.is_abandoned());
+        let Some(job) = self.portal_jobs.pop_front() else { return };
+        let Question::Portal(request) = &job.question else { return };
+        let mut origins = Vec::new();
+        let answer = transact(|settings| {
+            origins.clone_from(&settings.portal.cors_origins);
+            transaction::commit_synchronously();
+            serving::serve(request, settings)
+        });
+        let answer = answer.unwrap_or_else(|problem| {
+            self.complain(&problem);
+            web::finish(web::unavailable().0, request, &origins)
+        });
+        job.answer(answer);
+    }
+
     fn answer_jobs(&mut self) {
         let (mut inbox, mut health, mut scrapes) = (Vec::new(), Vec::new(), Vec::new());
         for job in self.desk.take_jobs() {
@@ -137,6 +158,7 @@ impl Listener {
                 Question::Inbox { .. } => inbox.push(job),
                 Question::Health => health.push(job),
                 Question::Metrics => scrapes.push(job),
+                Question::Portal(_) => self.portal_jobs.push_back(job),
             }
         }
         if !inbox.is_empty() {
@@ -166,6 +188,8 @@ fn main() {
     let place = server_config::listener_place(my_port());
     let Ok(Some((address, _))) = place else { return };
     let pins = PINNED.iter().copied().filter(|(name, _)| *name != c"synchronous_commit");
+    // The audit log names the actor of a portal token instead.
+    let pins = pins.chain([(c"hookline.actor", c"")]);
     let desk = transaction::run(|| pins.for_each(process::pin))
         .and_then(|()| Desk::new(my_port(), Settings::default().max_inbox_bytes).map_err(|error| error.to_string()));
     let desk = match desk {
@@ -173,8 +197,15 @@ fn main() {
         Err(problem) => return report::log(&format!("hookline {} cannot start: {problem}", my_port())),
     };
     process::at_exit(|| registry::publish_listener(my_port(), Some(&format!("the {} is not running", my_port()))));
-    let mut listener =
-        Listener { address, desk, server: None, port_problem: None, database_problem: None, complained_at: None };
+    let mut listener = Listener {
+        address,
+        desk,
+        server: None,
+        port_problem: None,
+        database_problem: None,
+        complained_at: None,
+        portal_jobs: VecDeque::new(),
+    };
     let (mut tick_at, mut poll_at) = (Instant::now(), Instant::now());
     loop {
         let has_reloaded = process::reload_if_asked();
@@ -196,7 +227,11 @@ fn main() {
             listener.look_at_database();
         }
         listener.answer_jobs();
+        listener.serve_portal();
         transaction::report_statistics();
-        process::wait(Some(listener.desk.socket()), TICK);
+        process::wait(
+            Some(listener.desk.socket()),
+            if listener.portal_jobs.is_empty() { TICK } else { Duration::ZERO },
+        );
     }
 }

@@ -23,6 +23,7 @@ mod pruner;
 mod reading;
 mod tenants;
 mod tracing;
+mod verifier;
 mod waiting;
 mod writing;
 

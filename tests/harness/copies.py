@@ -5,6 +5,7 @@ from typing import Any
 
 from .database import Database
 from .listener import SECRET, signed_headers
+from .portal import Portal, sql_door
 from .receiver import Receiver
 from .waiting import holds_for
 
@@ -111,6 +112,7 @@ class Backlog:
         self._define_payloads(db)
         self._define_destinations(db)
         self._inbox = InboxBacklog(db)
+        self._use_portal(db)
         db.wait("SELECT NOT EXISTS (SELECT FROM hookline_internal.outbox)")
 
         db.cluster.reload({"hookline.enabled": False})
@@ -155,6 +157,13 @@ class Backlog:
             db.call("update_connection", "bus", {"config": {"url": bus.url()}})
             db.wait_status(db.send(tenant="bus"))
             assert bus.requests()[0].headers["authorization"].endswith("skn=kept")
+    def _use_portal(self, db: Database) -> None:
+        self._revoked_token = db.call("portal_token", "acme")
+        db.call("revoke_portal_tokens", "acme")
+        self._token = db.call("portal_token", "acme")
+        portal = Portal(sql_door(db), self._token)
+        portal.post(f"endpoints/{portal.get('endpoints')['data'][0]['id']}/verify")
+        db.wait("SELECT finished_at FROM hookline_internal.verifications")
 
     def assert_goes_on(self, db: Database) -> None:
         """The database delivers what was unfinished, once and in order, and nothing else."""
@@ -170,4 +179,8 @@ class Backlog:
         assert db.row("SELECT scheduled, dead FROM hookline.queue") == (1, 1)
         self._inbox.assert_goes_on(db)
         self._assert_destinations_work(db)
+        sessions = [
+            Portal(sql_door(db), token).request("GET", "session") for token in (self._token, self._revoked_token)
+        ]
+        assert [session.status for session in sessions] == [200, 401]
         assert [name for name, check in db.health().items() if not check.ok] == []
