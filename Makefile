@@ -1,15 +1,20 @@
 # Every target installs what it is missing. PG_CONFIG=/path/to/pg_config chooses the server.
 export PG_CONFIG ?= pg_config
+# What all, install and package build. The debug library is for tests alone.
+PROFILE := release
 
 TOOLS := .build/venv/bin
 DEBUG_LIBRARY := .build/debug/libhookline.so
 RELEASE_LIBRARY := .build/release/libhookline.so
+STAGE := .build/stage
+RUST_EXAMPLE := --manifest-path examples/clients/rust/Cargo.toml
 SMOKE_TESTS := tests/test_delivery.py tests/test_transactions.py
 
 export HOOKLINE_LIBRARY := $(abspath $(DEBUG_LIBRARY))
 
 .NOTPARALLEL:
 .PHONY: help demo install test unit regress accept reference integration smoke soak bench lint format build release python clean
+.PHONY: all package clients lint-crates lint-clients
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -17,8 +22,16 @@ help: ## List the targets
 demo: build python ## Deliver webhooks from a throwaway server, then open psql
 	@$(TOOLS)/python -m scripts.demo
 
-install: release ## Install a release build into the server of PG_CONFIG
-	@scripts/install.sh $(RELEASE_LIBRARY)
+all: $(if $(filter debug,$(PROFILE)),build,release) ## Build what install and package take
+	@scripts/stage.sh .build/$(PROFILE)/libhookline.so $(STAGE)
+
+# Under sudo there is seldom a cargo, so this then takes what `make all` left.
+install: $(if $(wildcard $(STAGE)),$(if $(shell command -v cargo),all),all) ## Install into the server of PG_CONFIG
+	@$(STAGE)/install.sh
+
+package: all ## Write a .deb and a tarball for the server of PG_CONFIG into dist/
+	@scripts/setup.sh package
+	@scripts/package.sh $(STAGE) dist
 
 test: unit regress integration ## Run every test
 
@@ -34,7 +47,7 @@ accept: build python ## Take their present output as the expected output
 reference: build python ## Write docs/reference from the extension's comments
 	$(TOOLS)/python -m scripts.reference
 
-integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
+integration: build python clients ## Run the tests on real clusters; TESTS= takes pytest's arguments
 	@scripts/setup.sh proxy node
 	scripts/with-other-major.sh $(TOOLS)/pytest $(TESTS)
 
@@ -49,7 +62,7 @@ bench: release python ## Measure a release build; BENCH= takes the benchmarks' a
 	PATH="$$PATH:$(abspath .build/nginx/usr/sbin)" HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) \
 		$(TOOLS)/python -m benches $(BENCH)
 
-lint: ## Check the Rust, Python, JavaScript, shell and SQL
+lint: lint-crates lint-clients ## Check the Rust, Python, JavaScript, shell and SQL
 	@scripts/setup.sh build python lint graphile
 	cargo fmt --check
 	scripts/cargo.sh clippy --features fault-injection --all-targets -- -D warnings
@@ -57,8 +70,19 @@ lint: ## Check the Rust, Python, JavaScript, shell and SQL
 	$(TOOLS)/ruff check
 	$(TOOLS)/mypy
 	.build/graphile/node_modules/.bin/tsc --project benches/graphile
-	$(TOOLS)/shellcheck --external-sources .ci/run scripts/*.sh
+	$(TOOLS)/shellcheck --external-sources .ci/run scripts/*.sh packaging/*.sh
 	scripts/pgspot.sh
+
+lint-crates:
+	@scripts/setup.sh deny
+	PATH="$(abspath .build/deny/bin):$$PATH" cargo deny --locked --log-level error check licenses bans sources
+
+lint-clients:
+	@scripts/setup.sh clients
+	cargo fmt $(RUST_EXAMPLE) --check
+	cargo clippy $(RUST_EXAMPLE) --locked --target-dir .build/rust-example -- -D warnings
+	.build/clients/node_modules/.bin/tsc --project examples/clients/node
+	javac -Xlint:all -Werror -d .build/java examples/clients/java/*.java
 
 format: ## Format the Rust and Python
 	@scripts/setup.sh python lint
@@ -76,5 +100,9 @@ release: ## Build the library for use
 python:
 	@scripts/setup.sh python
 
+clients:
+	@scripts/setup.sh clients pgbouncer
+	cargo build $(RUST_EXAMPLE) --locked --target-dir .build/rust-example
+
 clean: ## Remove everything that was built or fetched into this folder
-	rm -rf .build target
+	rm -rf .build dist target examples/clients/node/node_modules examples/clients/node/generated

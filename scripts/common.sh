@@ -14,6 +14,8 @@ have() { command -v "$1" >/dev/null; }
 
 pg_major() { "$PG_CONFIG" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/'; }
 
+hookline_version() { sed -n "s/^default_version = '\(.*\)'/\1/p" hookline.control; }
+
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }

@@ -54,7 +54,8 @@ have_libclang() {
 have_server_file() { [[ -e $("$PG_CONFIG" "$1" 2>/dev/null)/$2 ]]; }
 
 need_build() {
-    have cargo || die "cargo is missing: install Rust with rustup"
+    have cargo || die "cargo is missing: install Rust with rustup, and run make without sudo"
+    rustfmt --version &>/dev/null || die "pgrx needs rustfmt to build: run \`rustup component add rustfmt\`"
     have cc || lacks gcc gcc gcc
     [[ -e /usr/include/stdio.h ]] || lacks libc6-dev glibc-devel glibc
     have_libclang || lacks libclang-dev clang-devel clang
@@ -89,6 +90,23 @@ need_python() {
 
 need_lint() { pip_install scripts/requirements-lint.txt; }
 
+need_deny() {
+    local version=0.19.0 conda
+    [[ $(.build/deny/bin/cargo-deny --version 2>/dev/null) != "cargo-deny $version" ]] || return 0
+    say "installing cargo-deny into .build/deny"
+    rm -rf .build/deny
+    if conda=$(conda_client); then
+        "$conda" create --quiet --yes --prefix "$PWD/.build/deny" --override-channels --channel conda-forge "cargo-deny=$version"
+    else
+        cargo install --locked --debug --root .build/deny "cargo-deny@$version"
+    fi
+}
+
+need_package() {
+    if have apt-get && ! have dpkg-shlibdeps; then lacks dpkg-dev dpkg-dev dpkg; fi
+    install_missing
+}
+
 need_proxy() {
     have tinyproxy || lacks tinyproxy-bin tinyproxy tinyproxy
     install_missing
@@ -108,6 +126,35 @@ npm_install() {
 }
 
 need_node() { npm_install scripts/node .build/node; }
+
+need_clients() {
+    local examples=examples/clients/node
+    have javac || lacks default-jdk-headless java-latest-openjdk-devel jdk-openjdk
+    [[ -e ${JDBC_DRIVER:-/usr/share/java/postgresql.jar} ]] || lacks libpostgresql-jdbc-java postgresql-jdbc postgresql-jdbc
+    install_missing
+    npm_install $examples .build/clients
+    [[ -e $examples/node_modules ]] || ln -sfn ../../../.build/clients/node_modules $examples/node_modules
+    [[ $examples/generated/client.ts -nt $examples/schema.prisma && $examples/generated/client.ts -nt .build/clients/installed ]] && return
+    printf '%s\n' v20.19 "$(node --version)" | sort -CV || die "the Prisma example needs Node.js 20.19 or later"
+    # Only migrations use the schema engine, which Prisma would otherwise download first.
+    (cd $examples && CHECKPOINT_DISABLE=1 PRISMA_SCHEMA_ENGINE_BINARY=/bin/false node_modules/.bin/prisma generate >/dev/null)
+}
+
+need_pgbouncer() {
+    if have pgbouncer || [[ -x /usr/sbin/pgbouncer || -x .build/pgbouncer/usr/sbin/pgbouncer ]]; then return; fi
+    have apt-get || die "please install pgbouncer, and try again"
+    say "unpacking pgbouncer into .build/pgbouncer"
+    mkdir -p .build/pgbouncer
+    (
+        cd .build/pgbouncer
+        download() {
+            apt-get --simulate --no-install-recommends install pgbouncer |
+                awk '$1 == "Inst" { print $2 }' | xargs apt-get -qq -o APT::Sandbox::User="$(id -un)" download
+        }
+        download || { apt_get update && download; }
+        for package in *.deb; do dpkg --extract "$package" .; done
+    )
+}
 
 need_graphile() { npm_install benches/graphile .build/graphile; }
 

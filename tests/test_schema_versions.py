@@ -1,6 +1,6 @@
 """ALTER EXTENSION UPDATE ends where a fresh install does, and workers wait for it.
 
-Every version with an install script in sql/upgrade is checked, and so is one that tests/fixtures makes up.
+Every version with an install script in sql/ is checked, and so is one that tests/fixtures makes up.
 """
 
 import difflib

@@ -80,7 +80,7 @@ class Install:
 
     def _add_extension(self) -> None:
         shutil.copyfile(self.library, self.pkglibdir / "hookline.so")
-        for file in [ROOT / "hookline.control", *ROOT.glob("sql/upgrade/hookline--*.sql")]:
+        for file in [ROOT / "hookline.control", *ROOT.glob("sql/hookline--*.sql")]:
             shutil.copyfile(file, self.extension_dir / file.name)
         (self.extension_dir / f"hookline--{self.version}.sql").write_text(install_script())
         for file in [self.pkglibdir / "hookline.so", *self.extension_dir.glob("hookline*")]:
