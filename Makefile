@@ -47,8 +47,8 @@ accept: build python ## Take their present output as the expected output
 reference: build python ## Write docs/reference from the extension's comments
 	$(TOOLS)/python -m scripts.reference
 
-integration: build python clients ## Run the tests on real clusters; TESTS= takes pytest's arguments
-	@scripts/setup.sh proxy node
+integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
+	@scripts/setup.sh proxy node prometheus
 	scripts/with-other-major.sh $(TOOLS)/pytest $(TESTS)
 
 smoke: regress ## Check quickly that this server version works
@@ -62,7 +62,7 @@ bench: release python ## Measure a release build; BENCH= takes the benchmarks' a
 	PATH="$$PATH:$(abspath .build/nginx/usr/sbin)" HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) \
 		$(TOOLS)/python -m benches $(BENCH)
 
-lint: lint-crates lint-clients ## Check the Rust, Python, JavaScript, shell and SQL
+lint: ## Check the Rust, Python, JavaScript, shell and SQL
 	@scripts/setup.sh build python lint graphile
 	cargo fmt --check
 	scripts/cargo.sh clippy --features fault-injection --all-targets -- -D warnings
@@ -73,6 +73,7 @@ lint: lint-crates lint-clients ## Check the Rust, Python, JavaScript, shell and 
 	$(TOOLS)/shellcheck --external-sources .ci/run scripts/*.sh packaging/*.sh
 	scripts/pgspot.sh
 
+lint: lint-crates lint-clients
 lint-crates:
 	@scripts/setup.sh deny
 	PATH="$(abspath .build/deny/bin):$$PATH" cargo deny --locked --log-level error check licenses bans sources
@@ -80,7 +81,7 @@ lint-crates:
 lint-clients:
 	@scripts/setup.sh clients
 	cargo fmt $(RUST_EXAMPLE) --check
-	cargo clippy $(RUST_EXAMPLE) --locked --target-dir .build/rust-example -- -D warnings
+	cargo clippy $(RUST_EXAMPLE) --locked --target-dir target -- -D warnings
 	.build/clients/node_modules/.bin/tsc --project examples/clients/node
 	javac -Xlint:all -Werror -d .build/java examples/clients/java/*.java
 
@@ -100,9 +101,10 @@ release: ## Build the library for use
 python:
 	@scripts/setup.sh python
 
+integration: clients
 clients:
-	@scripts/setup.sh clients pgbouncer
-	cargo build $(RUST_EXAMPLE) --locked --target-dir .build/rust-example
+	@scripts/setup.sh clients pgbouncer package
+	cargo build $(RUST_EXAMPLE) --locked --target-dir target
 
 clean: ## Remove everything that was built or fetched into this folder
 	rm -rf .build dist target examples/clients/node/node_modules examples/clients/node/generated

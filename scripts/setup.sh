@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh NEED...   Installs whatever is missing for: build, python, lint, proxy, node, graphile, nginx.
+# Usage: setup.sh NEED...   Installs whatever is missing. Each NEED has a function need_NEED below.
 source scripts/common.sh
 
 VENV=.build/venv
@@ -143,32 +143,38 @@ need_clients() {
 need_pgbouncer() {
     if have pgbouncer || [[ -x /usr/sbin/pgbouncer || -x .build/pgbouncer/usr/sbin/pgbouncer ]]; then return; fi
     have apt-get || die "please install pgbouncer, and try again"
-    say "unpacking pgbouncer into .build/pgbouncer"
-    mkdir -p .build/pgbouncer
-    (
-        cd .build/pgbouncer
-        download() {
-            apt-get --simulate --no-install-recommends install pgbouncer |
-                awk '$1 == "Inst" { print $2 }' | xargs apt-get -qq -o APT::Sandbox::User="$(id -un)" download
-        }
-        download || { apt_get update && download; }
-        for package in *.deb; do dpkg --extract "$package" .; done
-    )
+    local packages
+    apt-get --simulate install pgbouncer &>/dev/null || apt_get update
+    mapfile -t packages < <(apt-get --simulate --no-install-recommends install pgbouncer | awk '$1 == "Inst" { print $2 }')
+    unpack .build/pgbouncer "${packages[@]}"
 }
 
 need_graphile() { npm_install benches/graphile .build/graphile; }
 
-need_nginx() {
-    if have nginx || [[ -x /usr/sbin/nginx || -x .build/nginx/usr/sbin/nginx ]]; then return; fi
-    have apt-get || die "please install nginx, and try again"
-    # Installing the package would start a web server on port 80. Which of the two has the program depends on the release.
-    say "unpacking nginx into .build/nginx"
-    mkdir -p .build/nginx
+# Takes a folder and packages. Installing a server's package would start it.
+unpack() {
+    have apt-get || die "please install $2, and try again"
+    say "unpacking ${*:2} into $1"
+    mkdir -p "$1"
     (
-        cd .build/nginx
-        apt-get -qq download nginx nginx-light || { apt_get update && apt-get -qq download nginx nginx-light; }
+        cd "$1"
+        apt-get -qq download "${@:2}" || { apt_get update && apt-get -qq download "${@:2}"; }
         for package in *.deb; do dpkg --extract "$package" .; done
     )
+}
+
+need_nginx() {
+    if have nginx || [[ -x /usr/sbin/nginx || -x .build/nginx/usr/sbin/nginx ]]; then return; fi
+    # Which of the two has the program depends on the release.
+    unpack .build/nginx nginx nginx-light
+}
+
+need_prometheus() {
+    if have prometheus && have promtool || [[ -x .build/prometheus/usr/bin/promtool ]]; then return; fi
+    # Later releases have promtool in a package of its own.
+    local tool
+    tool=$(apt-cache search --names-only '^promtool$' 2>/dev/null | cut -d' ' -f1 || true)
+    unpack .build/prometheus prometheus ${tool:+"$tool"}
 }
 
 for need; do

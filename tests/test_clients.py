@@ -23,7 +23,7 @@ COMMANDS = {
     ".sql": lambda source, url, install: [install.bindir / "psql", "-XAtq", "--file", source, url],
     ".py": lambda source, *_: [sys.executable, source],
     ".ts": lambda source, *_: [EXAMPLES / "node/node_modules/.bin/tsx", source],
-    ".rs": lambda *_: [ROOT / ".build/rust-example/debug/place-order"],
+    ".rs": lambda *_: [ROOT / "target/debug/place-order"],
     ".java": lambda source, *_: ["java", "-XX:TieredStopAtLevel=1", "--class-path", JDBC_DRIVER, source],
 }
 PATTERNS = ["psql/*.sql", "python/*.py", "node/*.ts", "rust/src/main.rs", "java/*.java"]

@@ -48,7 +48,8 @@ CREATE FUNCTION hookline_internal.audit(action text, tenant_id text, object_id t
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO hookline_internal.audit_log (id, role, actor, action, tenant_id, object_id, old_values, new_values)
-    VALUES (hookline_internal.new_id('aud'), coalesce(nullif(current_setting('role'), 'none'), session_user::text),
+    VALUES (hookline_internal.new_id('aud'),
+            coalesce(hookline_internal.writer_role(), nullif(current_setting('role'), 'none'), session_user::text),
             nullif(left(current_setting('hookline.actor', true), 255), ''),
             action, tenant_id, object_id, old_values, new_values);
 END
@@ -107,6 +108,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off 
 DECLARE
     delivery_ids text[];
 BEGIN
+    -- Keeps them from being pruned before this commits.
+    PERFORM FROM hookline_internal.messages m WHERE m.id = ANY (message_ids) FOR KEY SHARE;
     WITH queued AS (
         INSERT INTO hookline_internal.queue (id, seq, created_at, due_at, attempts, body_bytes, is_test, tenant_id,
                                              endpoint_id, message_id, event_type, ordering_key, replay_of)

@@ -21,6 +21,15 @@ impl Answer {
         Self { status: 200, content_type: TEXT, body }
     }
 
+    pub fn metrics(body: String) -> Self {
+        Self { content_type: "text/plain; version=0.0.4; charset=utf-8", ..Self::text(body) }
+    }
+
+    /// Discord insists on a content type even here.
+    pub fn no_content() -> Self {
+        Self { status: 204, content_type: JSON, body: String::new() }
+    }
+
     pub fn error(status: u16, code: &str) -> Self {
         Self::json(status, &json!({"error": code}))
     }
