@@ -1,16 +1,21 @@
 # Every target installs what it is missing. PG_CONFIG=/path/to/pg_config chooses the server.
 export PG_CONFIG ?= pg_config
+# What all, install and package build. The debug library is for tests alone.
+PROFILE := release
 
 TOOLS := .build/venv/bin
 NODE_TOOLS := .build/node/node_modules/.bin
 DEBUG_LIBRARY := .build/debug/libhookline.so
 RELEASE_LIBRARY := .build/release/libhookline.so
+STAGE := .build/stage
+RUST_EXAMPLE := --manifest-path examples/clients/rust/Cargo.toml
 SMOKE_TESTS := tests/test_delivery.py tests/test_transactions.py
 
 export HOOKLINE_LIBRARY := $(abspath $(DEBUG_LIBRARY))
 
 .NOTPARALLEL:
-.PHONY: help demo install test unit regress accept reference portal integration smoke soak bench lint format build release python clean
+.PHONY: help demo install test unit regress accept reference integration smoke soak bench lint format build release python clean
+.PHONY: all portal package clients lint-crates lint-clients
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -18,8 +23,16 @@ help: ## List the targets
 demo: build python ## Deliver webhooks from a throwaway server, link to its portal, then open psql
 	@$(TOOLS)/python -m scripts.demo
 
-install: release ## Install a release build into the server of PG_CONFIG
-	@scripts/install.sh $(RELEASE_LIBRARY)
+all: $(if $(filter debug,$(PROFILE)),build,release) ## Build what install and package take
+	@scripts/stage.sh .build/$(PROFILE)/libhookline.so $(STAGE)
+
+# Under sudo there is seldom a cargo, so this then takes what `make all` left.
+install: $(if $(wildcard $(STAGE)),$(if $(shell command -v cargo),all),all) ## Install into the server of PG_CONFIG
+	@$(STAGE)/install.sh
+
+package: all ## Write a .deb and a tarball for the server of PG_CONFIG into dist/
+	@scripts/setup.sh package
+	@scripts/package.sh $(STAGE) dist
 
 test: unit regress integration ## Run every test
 
@@ -65,8 +78,20 @@ lint: ## Check the Rust, Python, TypeScript, CSS, shell and SQL
 	$(NODE_TOOLS)/tsc --project portal
 	$(NODE_TOOLS)/biome check --error-on-warnings portal examples
 	scripts/bundle-portal.sh .build/portal && diff --brief .build/portal portal/dist # If they differ, run make portal.
-	$(TOOLS)/shellcheck --external-sources .ci/run scripts/*.sh
+	$(TOOLS)/shellcheck --external-sources .ci/run scripts/*.sh packaging/*.sh
 	scripts/pgspot.sh
+
+lint: lint-crates lint-clients
+lint-crates:
+	@scripts/setup.sh deny
+	PATH="$(abspath .build/deny/bin):$$PATH" cargo deny --locked --log-level error check licenses bans sources
+
+lint-clients:
+	@scripts/setup.sh clients
+	cargo fmt $(RUST_EXAMPLE) --check
+	cargo clippy $(RUST_EXAMPLE) --locked --target-dir target -- -D warnings
+	.build/clients/node_modules/.bin/tsc --project examples/clients/node
+	javac -Xlint:all -Werror -d .build/java examples/clients/java/*.java
 
 format: ## Format the Rust, Python, TypeScript and CSS
 	@scripts/setup.sh python lint node
@@ -85,5 +110,10 @@ release: ## Build the library for use
 python:
 	@scripts/setup.sh python
 
+integration: clients
+clients:
+	@scripts/setup.sh clients pgbouncer package
+	cargo build $(RUST_EXAMPLE) --locked --target-dir target
+
 clean: ## Remove everything that was built or fetched into this folder
-	rm -rf .build target
+	rm -rf .build dist target examples/clients/node/node_modules examples/clients/node/generated
