@@ -140,7 +140,10 @@ need_clients() {
     npm_install $examples .build/clients
     [[ -e $examples/node_modules ]] || ln -sfn ../../../.build/clients/node_modules $examples/node_modules
     [[ $examples/generated/client.ts -nt $examples/schema.prisma && $examples/generated/client.ts -nt .build/clients/installed ]] && return
-    printf '%s\n' v20.19 "$(node --version)" | sort -CV || die "the Prisma example needs Node.js 20.19 or later"
+    if ! printf '%s\n' v20.19 "$(node --version)" | sort -CV; then
+        say "leaving out the Prisma example, which needs Node.js 20.19 or later"
+        return
+    fi
     # Only migrations use the schema engine, which Prisma would otherwise download first.
     (cd $examples && CHECKPOINT_DISABLE=1 PRISMA_SCHEMA_ENGINE_BINARY=/bin/false node_modules/.bin/prisma generate >/dev/null)
 }

@@ -35,17 +35,24 @@ fn authenticate(token: &str, keys: &[String]) -> Result<Claims, Refusal> {
         [] => unauthorized("invalid_token", "no token was ever issued in a transaction that committed"),
         _ => unauthorized("invalid_token", "the token is not valid"),
     })?;
+    check_life(&claims).map(|()| claims)
+}
+
+fn check_life(claims: &Claims) -> Result<(), Refusal> {
     if claims.expires_at <= now() {
         Err(unauthorized("token_expired", "the token has expired"))
     } else if portal::revoked_at(&claims.tenant_id).is_some_and(|at| claims.issued_at <= at) {
         Err(unauthorized("token_revoked", "the token was revoked"))
     } else {
-        Ok(claims)
+        Ok(())
     }
 }
 
-fn spend(tenant_id: &str, limit: Limit) -> Result<(), Refusal> {
+fn spend(claims: &Claims, limit: Limit) -> Result<(), Refusal> {
+    let tenant_id = &claims.tenant_id;
     let (mut debt, rate) = (portal::lock_debt(tenant_id, limit.kind), limit.rate());
+    // The lock may have waited for delete_tenant.
+    check_life(claims)?;
     if debt.allowance(rate, now()) == 0 {
         let seconds = debt.next_allowed(rate).since(now()).as_secs() + 1;
         let message =
@@ -78,7 +85,7 @@ fn run(call: ApiCall, request: &Request, claims: Claims, settings: &Settings) ->
     if route.name == SESSION {
         return Ok(Answer::json(route.status, &session(&claims, settings)));
     }
-    route.limit.map(|limit| spend(&claims.tenant_id, limit)).transpose()?;
+    route.limit.map(|limit| spend(&claims, limit)).transpose()?;
     // Escaped, a character that the database lacks is refused by the route, and aborts no transaction.
     let input = escaped(&input.to_string(), &can_hold);
     let customer = Customer { tenant_id: claims.tenant_id, actor: claims.actor };

@@ -92,6 +92,8 @@ def pooler(server):
 
 
 def run_example(source, db, port, check=True):
+    if "prisma" in source.name and not (EXAMPLES / "node/generated").exists():
+        pytest.skip("Prisma needs Node.js 20.19 or later")
     url = url_of(port, db.name)
     jdbc_url = f"jdbc:postgresql://127.0.0.1:{port}/{db.name}?user=shop&password={PASSWORD}"
     env = clean_environment() | {"DATABASE_URL": url, "JDBC_URL": jdbc_url}

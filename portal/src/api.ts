@@ -41,6 +41,16 @@ async function read(response: Response): Promise<unknown> {
   throw new ApiError(response.status, error ?? "bad_response", message ?? fallback, field);
 }
 
+/** Only to compare two tokens. The server checks them. */
+function tenantOf(token: string): unknown {
+  const claims = /^hlp_([\w-]+)\./.exec(token)?.[1] ?? "";
+  try {
+    return JSON.parse(atob(claims.replaceAll("-", "+").replaceAll("_", "/"))).tenant_id;
+  } catch {
+    return undefined;
+  }
+}
+
 export class Api {
   #renewal: Promise<boolean> | undefined;
 
@@ -73,6 +83,9 @@ export class Api {
       const token = this.host.token();
       let response = await this.#fetch(method, path, body);
       if (response.status === 401 && (this.host.token() !== token || (await this.#renew()))) {
+        if (method !== "GET" && tenantOf(this.host.token()) !== tenantOf(token)) {
+          throw new ApiError(409, "tenant_changed", "you are now in another account, so nothing was changed");
+        }
         response = await this.#fetch(method, path, body);
       }
       return (await read(response)) as Answer;

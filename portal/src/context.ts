@@ -1,7 +1,7 @@
 // What every screen, panel and dialog is given.
 
 import type { Api } from "./api";
-import type { EventType, Scope, Session } from "./types";
+import type { Endpoint, EventType, Scope, Session } from "./types";
 
 export type Section = "endpoints" | "deliveries" | "events" | "catalog";
 export type Detail = "endpoint" | "delivery" | "event";
@@ -20,3 +20,6 @@ export interface Portal {
   toast(message: string): void;
   catalog(): Promise<EventType[]>;
 }
+
+/** An endpoint without a URL has a destination, which the sender manages. */
+export const mayChange = (portal: Portal, { url }: Endpoint) => portal.may("write") && url !== null;

@@ -1,8 +1,9 @@
 -- Apart from insert_message, as ON CONFLICT costs a second WAL record. Returns no row for a duplicate.
 WITH message AS (
     INSERT INTO hookline_internal.messages (seq, id, tenant_id, event_type, body, body_bytes, enveloped, created_at,
-                                            deliver_at, subject, ordering_key, idempotency_key, traceparent, only_endpoint, version)
-    VALUES (nextval('hookline_internal.send_order'), $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+                                            deliver_at, subject, ordering_key, idempotency_key, traceparent, only_endpoint, version,
+                                            hides_subject)
+    VALUES (nextval('hookline_internal.send_order'), $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
     ON CONFLICT (tenant_id, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
     RETURNING seq, ctid AS message_at
 )

@@ -1,7 +1,7 @@
 -- The watch of the table $1 or of its parent, with columns by their numbers in $1 itself.
 SELECT json_build_object(
     'table', w.source::text, 'tenant_id', w.tenant_id, 'event_prefix', w.event_prefix, 'operations', w.operations,
-    'skips_errors', w.on_error = 'skip',
+    'skips_errors', w.on_error = 'skip', 'key_salt', w.key_salt,
     'tenant_column', (SELECT a.attnum FROM pg_attribute a WHERE a.attrelid = $1::oid AND a.attname = w.tenant_column),
     'columns', ARRAY(SELECT json_build_array(a.attnum, a.attname)
                      FROM unnest(w.columns) WITH ORDINALITY c (name, place)

@@ -111,6 +111,7 @@ CREATE TABLE hookline_internal.messages (
     version         bigint,
     body_bytes      integer NOT NULL,
     enveloped       boolean NOT NULL,
+    hides_subject   boolean NOT NULL DEFAULT false,
     -- Set for a test send, which no other endpoint may ever get.
     only_endpoint   text COLLATE "C",
     id              text COLLATE "C" NOT NULL,

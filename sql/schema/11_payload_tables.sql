@@ -37,5 +37,7 @@ CREATE TABLE hookline_internal.watches (
     operations    text[] NOT NULL,
     columns       name[] NOT NULL,
     on_error      text NOT NULL,
+    -- Keeps a primary key that is not watched from being guessed from its hash.
+    key_salt      uuid NOT NULL,
     created_at    timestamptz NOT NULL
 );

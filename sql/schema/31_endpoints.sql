@@ -108,25 +108,32 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION hookline.delete_endpoint(id text) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION hookline_internal.remove_endpoint(id text, most_to_cancel integer) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     before jsonb := hookline_internal.public_endpoint(id);
     tenant text;
 BEGIN
-    PERFORM hookline_internal.require(id, 'id');
-    DELETE FROM hookline_internal.endpoints e WHERE e.id = delete_endpoint.id RETURNING e.tenant_id INTO tenant;
+    DELETE FROM hookline_internal.endpoints e WHERE e.id = remove_endpoint.id RETURNING e.tenant_id INTO tenant;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    DELETE FROM hookline_internal.endpoint_ids i WHERE i.id = delete_endpoint.id;
-    DELETE FROM hookline_internal.endpoint_health h WHERE h.tenant_id = tenant AND h.endpoint_id = delete_endpoint.id;
-    DELETE FROM hookline_internal.verifications v WHERE v.tenant_id = tenant AND v.endpoint_id = delete_endpoint.id;
+    DELETE FROM hookline_internal.endpoint_ids i WHERE i.id = remove_endpoint.id;
+    DELETE FROM hookline_internal.endpoint_health h WHERE h.tenant_id = tenant AND h.endpoint_id = remove_endpoint.id;
+    DELETE FROM hookline_internal.verifications v WHERE v.tenant_id = tenant AND v.endpoint_id = remove_endpoint.id;
     PERFORM hookline_internal.cancel_queued(
-        tenant, ARRAY(SELECT q.id FROM hookline_internal.queue q WHERE q.endpoint_id = delete_endpoint.id));
+        tenant, ARRAY(SELECT q.id FROM hookline_internal.queue q WHERE q.endpoint_id = remove_endpoint.id LIMIT most_to_cancel));
     INSERT INTO hookline_internal.chores (tenant_id, endpoint_id) VALUES (tenant, id);
     PERFORM hookline_internal.endpoint_changed('delete_endpoint', tenant, id, before);
     RETURN true;
+END
+$$;
+
+CREATE FUNCTION hookline.delete_endpoint(id text) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM hookline_internal.require(id, 'id');
+    RETURN hookline_internal.remove_endpoint(id, NULL);
 END
 $$;
 COMMENT ON FUNCTION hookline.delete_endpoint IS

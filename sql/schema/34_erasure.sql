@@ -44,6 +44,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off 
 DECLARE
     message hookline_internal.messages;
     erased bigint := 0;
+    quotes CONSTANT text := '^the (downgrade|destination) .*: ';
+    batches text[];
+    quoting text[];
 BEGIN
     -- The messages come first: their row locks keep the worker from storing a late response.
     FOR message IN
@@ -57,13 +60,15 @@ BEGIN
     END LOOP;
     UPDATE hookline_internal.history h SET response_body = NULL, response_headers = NULL
     WHERE h.message_id = ANY (message_ids) AND num_nonnulls(h.response_body, h.response_headers) > 0;
-    -- The other events of a batch each hold a copy of its one response.
+    -- The other events of a batch each hold a copy of its one response or error.
+    batches := ARRAY(SELECT DISTINCT h.batch_id FROM hookline_internal.history h WHERE h.message_id = ANY (message_ids));
     UPDATE hookline_internal.history h SET response_body = NULL, response_headers = NULL
-    WHERE h.batch_id = ANY (ARRAY(SELECT DISTINCT own.batch_id FROM hookline_internal.history own WHERE own.message_id = ANY (message_ids)))
-      AND (h.response_body IS NOT NULL OR h.response_headers IS NOT NULL);
+    WHERE h.batch_id = ANY (batches) AND (h.response_body IS NOT NULL OR h.response_headers IS NOT NULL);
     -- A user's function or a broker may have quoted the payload in its error.
-    UPDATE hookline_internal.history h SET error = split_part(h.error, ': ', 1)
-    WHERE h.message_id = ANY (message_ids) AND h.error ~ '^the (downgrade|destination) .*: ';
+    quoting := ARRAY(SELECT h.delivery_id FROM hookline_internal.history h WHERE h.message_id = ANY (message_ids) AND h.error ~ quotes
+                     UNION SELECT h.delivery_id FROM hookline_internal.history h WHERE h.batch_id = ANY (batches) AND h.error ~ quotes);
+    UPDATE hookline_internal.queue q SET last_error = split_part(q.last_error, ': ', 1) WHERE q.id = ANY (quoting) AND q.last_error ~ quotes;
+    UPDATE hookline_internal.history h SET error = split_part(h.error, ': ', 1) WHERE h.delivery_id = ANY (quoting) AND h.error ~ quotes;
     IF erased > 0 THEN
         PERFORM hookline_internal.tenant_changed(message.tenant_id);
     END IF;
@@ -126,7 +131,8 @@ DECLARE
     changed boolean;
 BEGIN
     PERFORM hookline_internal.require(tenant_id, 'tenant_id');
-    -- In the order in which a portal request locks them.
+    -- A portal request locks this first, and then finds its token revoked. So none adds an endpoint meanwhile.
+    INSERT INTO hookline_internal.portal_debts VALUES (tenant_id, 'changes', 'epoch') ON CONFLICT DO NOTHING;
     DELETE FROM hookline_internal.portal_debts d WHERE d.tenant_id = delete_tenant.tenant_id;
     PERFORM hookline_internal.revoke_tokens(tenant_id);
     WITH removed AS (DELETE FROM hookline_internal.endpoints e WHERE e.tenant_id = delete_tenant.tenant_id RETURNING e.id)

@@ -58,8 +58,9 @@ BEGIN
     watch.event_prefix := coalesce(watch.event_prefix, (
         SELECT regexp_replace(relname::text COLLATE "C", '[^A-Za-z0-9_-]', '_', 'g') FROM pg_class WHERE oid = watch.source));
     watch.created_at := now();
-    after := to_jsonb(watch) - '{source, created_at}'::text[];
-    before := (SELECT to_jsonb(w) - '{source, created_at}'::text[] FROM hookline_internal.watches w WHERE w.source = watch.source);
+    watch.key_salt := coalesce((SELECT w.key_salt FROM hookline_internal.watches w WHERE w.source = watch.source), gen_random_uuid());
+    after := to_jsonb(watch) - '{source, key_salt, created_at}'::text[];
+    before := (SELECT to_jsonb(w) - '{source, key_salt, created_at}'::text[] FROM hookline_internal.watches w WHERE w.source = watch.source);
     IF EXISTS (SELECT FROM hookline_internal.watches w
                WHERE w.source <> watch.source AND w.source IN (SELECT relid FROM pg_partition_ancestors(watch.source)
                                                                UNION ALL SELECT relid FROM pg_partition_tree(watch.source))) THEN
@@ -87,7 +88,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     before jsonb;
 BEGIN
-    DELETE FROM hookline_internal.watches w WHERE w.source = watched RETURNING to_jsonb(w) - '{source, created_at}'::text[] INTO before;
+    DELETE FROM hookline_internal.watches w WHERE w.source = watched RETURNING to_jsonb(w) - '{source, key_salt, created_at}'::text[] INTO before;
     IF NOT FOUND THEN
         RETURN false;
     ELSIF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = watched AND tgname = 'hookline_watch') THEN

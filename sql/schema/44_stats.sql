@@ -12,18 +12,17 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION hookline.stats(tenant_id text DEFAULT NULL, endpoint_id text DEFAULT NULL,
-                               since timestamptz DEFAULT now() - interval '24 hours')
+-- Open and cancelled deliveries are each counted up to `most_unsent`, unless that is NULL.
+CREATE FUNCTION hookline_internal.stats(tenant_id text, endpoint_id text, since timestamptz, most_unsent integer)
 RETURNS TABLE (attempts bigint, successes bigint, failures bigint, success_rate double precision,
                p50 interval, p95 interval, p99 interval,
                pending bigint, delivering bigint, succeeded bigint, dead bigint, cancelled bigint)
-LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 1
+LANGUAGE plpgsql STABLE ROWS 1
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     first_id text := hookline_internal.first_id('att', since);
     percentiles interval[];
 BEGIN
-    PERFORM hookline_internal.require(since, 'since');
     SELECT count(*), count(*) FILTER (WHERE h.error_kind IS NULL), count(*) FILTER (WHERE h.status = 'succeeded'),
            count(*) FILTER (WHERE h.status = 'dead'),
            percentile_cont('{0.5, 0.95, 0.99}'::float8[]) WITHIN GROUP (ORDER BY h.ended_at - h.started_at)
@@ -32,16 +31,29 @@ BEGIN
     WHERE h.number IS NOT NULL AND h.id >= first_id AND h.ended_at >= since
       AND (stats.tenant_id IS NULL OR h.tenant_id = stats.tenant_id)
       AND (stats.endpoint_id IS NULL OR h.endpoint_id = stats.endpoint_id);
-    SELECT count(*) INTO cancelled FROM hookline_internal.history h
-    WHERE h.status = 'cancelled' AND h.id >= first_id AND h.ended_at >= since
-      AND (stats.tenant_id IS NULL OR h.tenant_id = stats.tenant_id)
-      AND (stats.endpoint_id IS NULL OR h.endpoint_id = stats.endpoint_id);
+    SELECT count(*) INTO cancelled
+    FROM (SELECT FROM hookline_internal.history h
+          WHERE h.status = 'cancelled' AND h.id >= first_id AND h.ended_at >= since
+            AND (stats.tenant_id IS NULL OR h.tenant_id = stats.tenant_id)
+            AND (stats.endpoint_id IS NULL OR h.endpoint_id = stats.endpoint_id) LIMIT most_unsent) counted;
     SELECT count(*), count(*) FILTER (WHERE q.id IN (SELECT unnest(hookline_internal.in_flight()))) INTO pending, delivering
-    FROM hookline_internal.queue q
-    WHERE (stats.tenant_id IS NULL OR q.tenant_id = stats.tenant_id)
-      AND (stats.endpoint_id IS NULL OR q.endpoint_id = stats.endpoint_id);
+    FROM (SELECT x.id FROM hookline_internal.queue x
+          WHERE (stats.tenant_id IS NULL OR x.tenant_id = stats.tenant_id)
+            AND (stats.endpoint_id IS NULL OR x.endpoint_id = stats.endpoint_id) LIMIT most_unsent) q;
     RETURN QUERY SELECT attempts, successes, attempts - successes, successes::float8 / nullif(attempts, 0),
                         percentiles[1], percentiles[2], percentiles[3], pending - delivering, delivering, succeeded, dead, cancelled;
+END
+$$;
+
+CREATE FUNCTION hookline.stats(tenant_id text DEFAULT NULL, endpoint_id text DEFAULT NULL,
+                               since timestamptz DEFAULT now() - interval '24 hours')
+RETURNS TABLE (attempts bigint, successes bigint, failures bigint, success_rate double precision,
+               p50 interval, p95 interval, p99 interval,
+               pending bigint, delivering bigint, succeeded bigint, dead bigint, cancelled bigint)
+LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM hookline_internal.require(since, 'since');
+    RETURN QUERY SELECT * FROM hookline_internal.stats(tenant_id, endpoint_id, since, NULL);
 END
 $$;
 COMMENT ON FUNCTION hookline.stats IS

@@ -222,9 +222,11 @@ BEGIN
 END
 $$;
 
--- A customer learns of no event that is yet to happen, or that was called off before it went anywhere.
+-- A customer learns of no event that is yet to happen, or that was called off before it went anywhere,
+-- and of no subject that the body lacks.
 CREATE VIEW hookline_internal.customer_messages AS
-SELECT m.id, m.tenant_id, m.event_type, m.subject, greatest(m.created_at, m.deliver_at) AS created_at, m.erased_at, m.body,
+SELECT m.id, m.tenant_id, m.event_type, greatest(m.created_at, m.deliver_at) AS created_at, m.erased_at, m.body,
+       CASE WHEN m.enveloped AND NOT m.hides_subject THEN m.subject END AS subject,
        m.only_endpoint IS NOT NULL AS is_test,
        m.cancelled_at IS NULL AND (m.deliver_at > statement_timestamp()) IS NOT TRUE
            OR EXISTS (SELECT FROM hookline_internal.deliveries d WHERE d.message_id = m.id OFFSET 0) AS is_known
@@ -290,6 +292,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     endpoint text := input.fields ->> 'endpoint_id';
     since timestamptz := coalesce((input.fields ->> 'since')::timestamptz, statement_timestamp() - interval '24 hours');
+    most CONSTANT integer := 50000;
     cut_off timestamptz;
 BEGIN
     IF endpoint IS NOT NULL THEN
@@ -297,14 +300,15 @@ BEGIN
     END IF;
     -- The period ends early where it would hold too many attempts to count during a request.
     EXECUTE format('SELECT h.ended_at FROM hookline_internal.history h WHERE h.%1$I = ANY ($1) AND h.id >= $2 AND h.number IS NOT NULL
-                    ORDER BY h.%1$I DESC, h.id DESC OFFSET 50000 LIMIT 1', CASE WHEN endpoint IS NULL THEN 'tenant_id' ELSE 'endpoint_id' END)
-    INTO cut_off USING ARRAY[coalesce(endpoint, input.tenant_id)], hookline_internal.first_id('att', since);
+                    ORDER BY h.%1$I DESC, h.id DESC OFFSET $3 LIMIT 1', CASE WHEN endpoint IS NULL THEN 'tenant_id' ELSE 'endpoint_id' END)
+    INTO cut_off USING ARRAY[coalesce(endpoint, input.tenant_id)], hookline_internal.first_id('att', since), most;
     since := greatest(since, cut_off);
     RETURN (SELECT to_jsonb(s) - '{p50, p95, p99}'::text[] || jsonb_build_object(
-                'since', since, 'is_cut_short', cut_off IS NOT NULL, 'p50_ms', date_part('epoch', s.p50) * 1000,
+                'since', since, 'is_cut_short', cut_off IS NOT NULL OR most IN (s.pending + s.delivering, s.cancelled),
+                'p50_ms', date_part('epoch', s.p50) * 1000,
                 'p95_ms', date_part('epoch', s.p95) * 1000, 'p99_ms', date_part('epoch', s.p99) * 1000,
                 'series', ARRAY(SELECT to_jsonb(b) - '{attempts, success_rate, p50, p95, p99}'::text[]
                                 FROM hookline.stats_series(input.tenant_id, endpoint, since, (input.fields ->> 'bucket')::interval) b))
-            FROM hookline.stats(input.tenant_id, endpoint, since) s);
+            FROM hookline_internal.stats(input.tenant_id, endpoint, since, most) s);
 END
 $$;

@@ -17,7 +17,7 @@ BEGIN
 END
 $$;
 
--- Another tenant's endpoint is not even locked.
+-- Another tenant's endpoint is not even locked. A destination is the operator's, who trusts what arrives there.
 CREATE FUNCTION hookline_internal.lock_own_endpoint(input hookline_internal.portal_input) RETURNS hookline_internal.endpoints
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -26,6 +26,8 @@ BEGIN
     SELECT * INTO endpoint FROM hookline_internal.endpoints e WHERE e.id = input.id AND e.tenant_id = input.tenant_id FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         PERFORM hookline_internal.raise_not_found('endpoint', input.id, 'endpoints');
+    ELSIF endpoint.destination IS NOT NULL THEN
+        PERFORM hookline_internal.refuse('managed_by_operator', 'the sender manages this endpoint');
     END IF;
     RETURN endpoint;
 END
@@ -61,8 +63,8 @@ DECLARE
     endpoint hookline_internal.endpoints := hookline_internal.lock_own_endpoint(input);
     changes jsonb := input.fields;
 BEGIN
-    IF changes ? 'url' AND endpoint.url IS NULL THEN
-        PERFORM hookline_internal.refuse('managed_by_operator', 'url cannot be set, as the sender has chosen where these events go');
+    IF changes ?| endpoint.file_backed OR endpoint.file_backed <> '{}' AND changes ->> 'url' <> endpoint.url THEN
+        PERFORM hookline_internal.refuse('managed_by_operator', 'the sender manages this endpoint''s URL and credentials');
     END IF;
     -- Credentials cannot be read back, so they must not be sent to a host of the customer's choosing either.
     IF changes ? 'url' AND hookline_internal.origin(changes ->> 'url') IS DISTINCT FROM hookline_internal.origin(endpoint.url) THEN
@@ -76,7 +78,8 @@ $$;
 CREATE FUNCTION hookline_internal.portal_delete_endpoint(input hookline_internal.portal_input) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN jsonb_build_object('deleted', hookline.delete_endpoint((hookline_internal.lock_own_endpoint(input)).id));
+    -- A long backlog would hold up the listener, so the worker cancels the rest.
+    RETURN jsonb_build_object('deleted', hookline_internal.remove_endpoint((hookline_internal.lock_own_endpoint(input)).id, 1000));
 END
 $$;
 
@@ -131,9 +134,6 @@ DECLARE
     endpoint hookline_internal.endpoints := hookline_internal.lock_own_endpoint(input);
 BEGIN
     PERFORM hookline_internal.refuse_if_held(endpoint);
-    IF endpoint.url IS NULL THEN
-        PERFORM hookline_internal.refuse('managed_by_operator', 'the endpoint has no URL to verify');
-    END IF;
     INSERT INTO hookline_internal.verifications AS v (endpoint_id, tenant_id, url, requested_at)
     VALUES (endpoint.id, endpoint.tenant_id, endpoint.url, clock_timestamp())
     ON CONFLICT (endpoint_id, tenant_id) DO UPDATE
@@ -179,6 +179,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     delivery hookline.deliveries := hookline_internal.own_delivery(input);
 BEGIN
+    PERFORM hookline_internal.lock_own_endpoint(jsonb_populate_record(input, jsonb_build_object('id', delivery.endpoint_id)));
     IF delivery.status = 'cancelled' THEN
         PERFORM hookline_internal.refuse('cancelled', 'a cancelled delivery cannot be retried');
     END IF;

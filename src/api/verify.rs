@@ -10,7 +10,7 @@ use crate::pg::{gucs, process};
 use crate::policy::error::{Code, Result};
 use crate::store::control::{Control, as_owner};
 use crate::store::endpoints;
-use crate::transport::attempt::{Outcome, Request};
+use crate::transport::attempt::Outcome;
 use crate::transport::io_thread::{Errand, IoThread};
 use crate::transport::network::Network;
 use crate::verifying::Challenge;

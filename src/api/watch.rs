@@ -87,12 +87,13 @@ fn read_row(watch: &Watch, tuple: Tuple) -> Result<Row> {
 fn send(watch: &Watch, event: &RowEvent) -> Result<()> {
     let tenant_id = watch.tenant_of(event)?;
     check_tenant(tenant_id)?;
+    let ordering_key = watch.ordering_key(event);
     let event = Event {
         tenant_id,
         event_type: &event.event_type,
         data: &event.data,
         previous: event.previous.as_deref(),
-        ordering_key: event.subject.as_deref(),
+        ordering_key: ordering_key.as_deref(),
         subject: event.subject.as_deref(),
         hides_subject: !watch.shows_key(),
         ..Event::default()

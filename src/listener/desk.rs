@@ -2,8 +2,8 @@
 
 use std::io;
 use std::os::fd::RawFd;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -54,6 +54,7 @@ pub struct Desk {
     places: Arc<Semaphore>,
     portal_places: Arc<Semaphore>,
     max_body_bytes: AtomicUsize,
+    pub portal_origins: Mutex<Vec<String>>,
 }
 
 pub fn overloaded() -> Answer {
@@ -68,6 +69,7 @@ impl Desk {
             places: Arc::new(Semaphore::new(MAX_WAITING)),
             portal_places: Arc::new(Semaphore::new(MAX_WAITING_FOR_PORTAL)),
             max_body_bytes: max_body_bytes.into(),
+            portal_origins: Mutex::default(),
         })
     }
 

@@ -18,6 +18,7 @@ use crate::inbox::answer::Answer;
 use crate::inbox::request::{Headers, Request};
 use crate::policy::port::Port;
 use crate::portal::input::MAX_BODY_BYTES;
+use crate::portal::web;
 
 /// One connection.
 pub struct Client {
@@ -91,19 +92,22 @@ impl Client {
     }
 
     async fn portal(&self, head: &Parts, incoming: Incoming) -> Answer {
-        let body = match body::read(incoming, &self.memory, |size| async move { size <= MAX_BODY_BYTES }).await {
-            Ok(body) => body,
-            Err(answer) => return answer,
-        };
-        let request = Request {
+        let bodiless = || Request {
             method: head.method.to_string(),
             url: head.uri.path_and_query().map(ToString::to_string),
             headers: headers_of(head),
-            body: body.bytes,
-            unread_bytes: body.unread_bytes,
+            body: Default::default(),
+            unread_bytes: Default::default(),
             remote_addr: None,
         };
-        self.ask(Question::Portal(request), body.memory).await
+        let answer = match body::read(incoming, &self.memory, |size| async move { size <= MAX_BODY_BYTES }).await {
+            Ok(body) => {
+                let request = Request { body: body.bytes, unread_bytes: body.unread_bytes, ..bodiless() };
+                self.ask(Question::Portal(request), body.memory).await
+            }
+            Err(answer) => answer,
+        };
+        web::adopt(answer, &bodiless(), &self.desk.portal_origins.lock().unwrap())
     }
 
     async fn inbox(&self, source: &str, head: &Parts, incoming: Incoming) -> Answer {

@@ -1,11 +1,15 @@
 //! The events that a change to a watched table's row makes.
 
+use std::borrow::Cow;
+
+use hmac::Hmac;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::error::{Code, Result};
 use super::event::MAX_KEY_LENGTH;
 use super::json_tree::{Json, Member};
+use super::signing::mac;
 
 /// Columns are given by their numbers.
 #[derive(Deserialize)]
@@ -17,6 +21,7 @@ pub struct Watch {
     pub operations: Vec<String>,
     pub columns: Vec<(i32, String)>,
     pub key: Vec<i32>,
+    pub key_salt: String,
     pub skips_errors: bool,
 }
 
@@ -32,7 +37,6 @@ pub struct RowEvent {
     pub event_type: String,
     pub data: String,
     pub previous: Option<String>,
-    /// Also the ordering key.
     pub subject: Option<String>,
 }
 
@@ -40,6 +44,13 @@ impl Watch {
     /// A key that is not sent as a column must not leave as the subject either.
     pub fn shows_key(&self) -> bool {
         self.key.iter().all(|key| self.columns.iter().any(|(column, _)| column == key))
+    }
+
+    /// Brokers are given this, so it must not tell a hidden key.
+    pub fn ordering_key<'a>(&self, event: &'a RowEvent) -> Option<Cow<'a, str>> {
+        let subject = event.subject.as_deref()?;
+        let hashed = || hex::encode(&mac::<Hmac<Sha256>>(self.key_salt.as_bytes(), [subject.as_bytes()])[..16]);
+        Some(if self.shows_key() { subject.into() } else { hashed().into() })
     }
 
     fn object(&self, row: &Row, is_wanted: impl Fn(usize) -> bool) -> String {

@@ -39,11 +39,6 @@ pub fn unauthorized(code: &str, message: &str) -> Refusal {
     Refusal::new(401, code, message).with_header("www-authenticate", "Bearer")
 }
 
-/// For a failure of the server's, whose cause is no business of a customer's.
-pub fn unavailable() -> Refusal {
-    Refusal::new(500, "storage_unavailable", "the service is busy or unavailable; try again shortly")
-}
-
 pub fn bearer_token(request: &Request) -> Option<&str> {
     let (scheme, token) = request.headers.get("authorization")?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
@@ -115,8 +110,22 @@ fn dispatch(
     }
 }
 
+/// Gives an error of the listener's own the portal's form. Any other answer has it already.
+pub fn adopt(answer: Answer, request: &Request, origins: &[String]) -> Answer {
+    if answer.headers.iter().any(|(name, _)| *name == "vary") {
+        return answer;
+    }
+    let (code, message) = match answer.status {
+        400 => ("bad_request", "the body could not be read"),
+        408 => ("request_timeout", "the body came too slowly"),
+        503 => ("overloaded", "the service is busy; try again shortly"),
+        _ => ("storage_unavailable", "the service is busy or unavailable; try again shortly"),
+    };
+    finish(Refusal::new(answer.status, code, message).0, request, origins)
+}
+
 /// Adds the headers that every answer has.
-pub fn finish(mut answer: Answer, request: &Request, origins: &[String]) -> Answer {
+fn finish(mut answer: Answer, request: &Request, origins: &[String]) -> Answer {
     if answer.content_type == JSON {
         answer = answer.with_header("cache-control", "no-store");
     }

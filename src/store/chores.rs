@@ -9,6 +9,9 @@ use crate::pg::value::Value;
 use crate::policy::scheduler::Position;
 use crate::policy::time::Time;
 
+/// In one transaction, which other tenants' results share.
+const MAX_CANCELS: i64 = 500;
+
 /// With an ordering key, see that it has a head. Without, cancel what is queued for deleted endpoints.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Chore {
@@ -32,7 +35,7 @@ pub fn read(tenants: &[Arc<str>], most_for_each: usize) -> Vec<Vec<Chore>> {
 #[derive(Default)]
 pub struct ChoresDone {
     pub heads: Vec<(Chore, Position)>,
-    /// Their next delivery is locked. Each has a row by now, so a restart does not forget it.
+    /// Their next delivery is locked, or there is more to cancel. Each has a row by now, so a restart does not forget it.
     pub postponed: Vec<Chore>,
 }
 
@@ -40,9 +43,12 @@ pub fn carry_out(mut chores: Vec<Chore>, now: Time) -> ChoresDone {
     let mut done = ChoresDone::default();
     chores.sort();
     chores.dedup();
-    let (keys, mut finished): (Vec<_>, Vec<_>) = chores.into_iter().partition(|chore| chore.ordering_key.is_some());
-    for chore in &finished {
-        spi::execute(query!("cancel_orphans"), &[Value::of(&chore.tenant), Value::of(&chore.endpoint_id)]);
+    let (keys, orphans): (Vec<_>, Vec<_>) = chores.into_iter().partition(|chore| chore.ordering_key.is_some());
+    let (mut finished, mut allowance) = (Vec::new(), MAX_CANCELS);
+    for chore in orphans {
+        let arguments = [Value::of(&chore.tenant), Value::of(&chore.endpoint_id), Value::of(allowance)];
+        allowance -= spi::write(query!("cancel_orphans"), &arguments, |row| row.take::<i64>()).remove(0);
+        if allowance > 0 { finished.push(chore) } else { done.postponed.push(saved(chore)) }
     }
     let (mut next_in_line, mut heads) = (vec![None; keys.len()], Vec::new());
     if !keys.is_empty() {

@@ -6,6 +6,7 @@ use crate::pg::value::Value;
 use crate::pg::{commit, planner, spi, transaction};
 use crate::policy::error::{Code, Result};
 use crate::policy::event::{Content, OPERATIONS_TENANT, build_body};
+use crate::policy::settings::Settings;
 use crate::policy::time::Time;
 
 #[derive(Default)]
@@ -44,11 +45,14 @@ pub fn store(event: &Event) -> Result<Stored> {
     }
     let (id, now) = (ids::new_id("msg"), transaction::now());
     let Event { event_type, data, previous, subject, .. } = *event;
-    let body = build_body(
-        &Content { event_type, data, previous, subject: subject.filter(|_| !event.hides_subject) },
-        now,
-        settings,
-    )?;
+    let content = Content { event_type, data, previous, subject: subject.filter(|_| !event.hides_subject) };
+    let body = match event.tenant_id {
+        // A refusal would fail the worker's whole write, again and again.
+        OPERATIONS_TENANT => {
+            build_body(&content, now, &Settings { envelope: settings.envelope, ..Settings::default() })
+        }
+        _ => build_body(&content, now, settings),
+    }?;
     if is_the_users {
         known_types.check(event_type, data, settings)?;
     }
@@ -68,6 +72,7 @@ pub fn store(event: &Event) -> Result<Stored> {
         Value::of(event.traceparent),
         Value::of(event.only_endpoint),
         Value::of(newest_version),
+        Value::of(event.hides_subject),
     ];
     if idempotency_key.is_null() {
         spi::execute(query!("insert_message"), &arguments);

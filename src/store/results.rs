@@ -19,6 +19,9 @@ pub struct Attempt {
     pub outcome: Outcome,
 }
 
+/// A batch has one response or error, which may quote any of its events.
+type ErasedBatches<'a> = HashSet<&'a Arc<str>>;
+
 /// A delivery, with the attempt that has just been made if there was one.
 #[derive(Clone, Copy)]
 pub struct Progress<'a> {
@@ -35,7 +38,19 @@ impl<'a> Progress<'a> {
         self.attempt.map(|attempt| &attempt.outcome)
     }
 
-    pub fn error(self) -> Option<&'a str> {
+    fn batch_id(self) -> Option<&'a Arc<str>> {
+        self.attempt?.batch_id.as_ref()
+    }
+
+    fn is_in(self, erased: &ErasedBatches) -> bool {
+        self.batch_id().is_some_and(|id| erased.contains(id))
+    }
+
+    fn error_to_keep(self, erased: &ErasedBatches) -> Option<&'a str> {
+        if self.is_in(erased) { self.bare_error() } else { self.error() }
+    }
+
+    fn error(self) -> Option<&'a str> {
         Some(&self.outcome()?.failure.as_ref()?.message)
     }
 
@@ -55,15 +70,8 @@ pub struct HistoryRow<'a> {
 }
 
 impl<'a> HistoryRow<'a> {
-    fn batch_id(&self) -> Option<&'a Arc<str>> {
-        self.progress.attempt?.batch_id.as_ref()
-    }
-
-    /// A batch has one response, which may quote any of its events.
-    fn response(&self, erased_batches: &HashSet<&Arc<str>>) -> Option<&'a Outcome> {
-        self.progress
-            .outcome()
-            .filter(|_| !self.is_erased && self.batch_id().is_none_or(|id| !erased_batches.contains(id)))
+    fn response(&self, erased: &ErasedBatches) -> Option<&'a Outcome> {
+        self.progress.outcome().filter(|_| !self.is_erased && !self.progress.is_in(erased))
     }
 }
 
@@ -86,6 +94,8 @@ fn execute_for(tids: &[Tid], sql: &'static str) {
 
 impl Rows<'_> {
     pub fn write(&self, worker: &str) {
+        let erased =
+            self.history.iter().filter(|row| row.is_erased).filter_map(|row| row.progress.batch_id()).collect();
         execute_for(&self.parked, query!("park"));
         execute_for(&self.out_of_outbox, "DELETE FROM hookline_internal.outbox WHERE ctid = ANY ($1)");
         execute_for(&self.out_of_queue, "DELETE FROM hookline_internal.queue WHERE ctid = ANY ($1)");
@@ -94,7 +104,7 @@ impl Rows<'_> {
                 tid,
                 due_at,
                 progress.attempts(),
-                progress.error()
+                progress.error_to_keep(&erased)
             ]);
             spi::execute(query!("reschedule"), &arguments);
         }
@@ -102,7 +112,7 @@ impl Rows<'_> {
             self.write_queue();
         }
         if !self.history.is_empty() {
-            self.write_history(worker);
+            self.write_history(worker, &erased);
         }
     }
 
@@ -124,8 +134,7 @@ impl Rows<'_> {
         spi::execute(query!("insert_queue"), &arguments);
     }
 
-    fn write_history(&self, worker: &str) {
-        let erased_batches = self.history.iter().filter(|row| row.is_erased).filter_map(HistoryRow::batch_id).collect();
+    fn write_history(&self, worker: &str, erased: &ErasedBatches) {
         let arguments = columns!(self.history, |row| [
             ids::new_id("att"),
             row.progress.delivery.id(),
@@ -143,11 +152,11 @@ impl Rows<'_> {
             row.progress.attempt.map(|attempt| &attempt.target.url),
             row.progress.outcome().and_then(|outcome| outcome.status).map(i32::from),
             row.progress.outcome().and_then(|outcome| outcome.failure.as_ref()).map(|failure| failure.kind.name()),
-            if row.is_erased { row.progress.bare_error() } else { row.progress.error() },
+            if row.is_erased { row.progress.bare_error() } else { row.progress.error_to_keep(erased) },
             row.progress.outcome().and_then(|outcome| outcome.remote_addr.as_ref()),
-            row.response(&erased_batches).and_then(|outcome| outcome.response_headers.as_ref()),
-            row.response(&erased_batches).and_then(|outcome| outcome.response_body.as_deref()),
-            row.batch_id(),
+            row.response(erased).and_then(|outcome| outcome.response_headers.as_ref()),
+            row.response(erased).and_then(|outcome| outcome.response_body.as_deref()),
+            row.progress.batch_id(),
         ]);
         spi::execute(query!("insert_history"), &[&arguments[..], &[Value::of(worker)]].concat());
     }

@@ -18,7 +18,6 @@ use crate::pg::background::{self, Child, worker_entry};
 use crate::pg::{catalog, locks, process, registry, report, sandbox, transaction};
 use crate::policy::port::Port;
 use crate::policy::settings::Settings;
-use crate::portal::web;
 use crate::store::control::{self, Control};
 use crate::{receiving, server_config, serving};
 
@@ -89,9 +88,14 @@ impl Listener {
         self.port_problem = problem;
     }
 
+    fn tell_desk(&self, settings: &Settings) {
+        self.desk.set_max_body_bytes(settings.max_inbox_bytes);
+        self.desk.portal_origins.lock().unwrap().clone_from(&settings.portal.cors_origins);
+    }
+
     /// Returns whether the database can take requests.
     fn look_at_database(&mut self) -> bool {
-        self.database_problem = transact(|settings| self.desk.set_max_body_bytes(settings.max_inbox_bytes)).err();
+        self.database_problem = transact(|settings| self.tell_desk(settings)).err();
         registry::publish_listener(my_port(), self.port_problem.as_deref().or(self.database_problem.as_deref()));
         self.database_problem.is_none()
     }
@@ -138,17 +142,12 @@ impl Listener {
         self.portal_jobs.retain(|job| !job.is_abandoned());
         let Some(job) = self.portal_jobs.pop_front() else { return };
         let Question::Portal(request) = &job.question else { return };
-        let mut origins = Vec::new();
         let answer = transact(|settings| {
-            origins.clone_from(&settings.portal.cors_origins);
+            self.tell_desk(settings);
             transaction::commit_synchronously();
             serving::serve(request, settings)
         });
-        let answer = answer.unwrap_or_else(|problem| {
-            self.complain(&problem);
-            web::finish(web::unavailable().0, request, &origins)
-        });
-        job.answer(answer);
+        job.answer(answer.unwrap_or_else(|problem| self.complain(&problem)));
     }
 
     fn answer_jobs(&mut self) {

@@ -20,15 +20,17 @@ use crate::transport::failure::Kind;
 use crate::transport::target::Target;
 
 const EXHAUSTED_WAIT: Duration = Duration::from_millis(250);
+const THROTTLED_WAIT: Duration = Duration::from_secs(30);
 const GONE: u16 = 410;
 
 fn verdict(outcome: &Outcome, number: i32, endpoint: Option<&Endpoint>, settings: &Settings) -> Verdict {
     let Some(endpoint) = endpoint else { return Verdict::Cancelled };
-    if outcome.failure.is_none() {
-        return Verdict::Succeeded;
-    }
+    let Some(failure) = &outcome.failure else { return Verdict::Succeeded };
     let policy = endpoint.retry_policy.as_ref().unwrap_or(&settings.retry_policy);
-    let asked_for = outcome.retry_after.unwrap_or_default().min(settings.max_retry_after);
+    let asked_for = match failure.kind {
+        Kind::Throttled => THROTTLED_WAIT,
+        _ => outcome.retry_after.unwrap_or_default().min(settings.max_retry_after),
+    };
     let delay = policy.delay(number as u32, outcome.status, rand::random());
     delay.map_or(Verdict::Dead, |delay| Verdict::RetryAt(outcome.ended_at + delay.max(asked_for)))
 }

@@ -192,7 +192,9 @@ impl Engine {
         };
         let found = reads::queue(&loads.iter().map(range).collect::<Vec<_>>());
         let group = |(load, rows): (&Load, _)| {
-            let (endpoint, max_bytes) = (&self.tenants.endpoints[load.lane], self.settings.max_payload_bytes);
+            let endpoint = &self.tenants.endpoints[load.lane];
+            let outlet_bytes = endpoint.target.outlet.iter().map(|outlet| outlet.safe_body_bytes());
+            let max_bytes = outlet_bytes.fold(self.settings.max_payload_bytes, usize::min);
             match endpoint.batch {
                 Some(rules) => Batcher { endpoint, rules, max_bytes }.group(load, rows, &mut self.scheduler, now),
                 None => one_by_one(load, rows, now),

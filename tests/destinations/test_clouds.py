@@ -198,6 +198,7 @@ def test_a_missing_servicebus_entity_does_not_disable_the_endpoint(db, make):
 
 
 def test_each_refusal_is_named_and_throttling_waits_30_seconds(db, receiver):
+    db.configure(max_retry_after="0s")
     cases = [
         (
             "sqs",

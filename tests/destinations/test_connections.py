@@ -318,3 +318,15 @@ def test_silent_brokers_hold_up_neither_http_nor_a_shutdown(make_cluster, make, 
     receiver.wait(300)
     assert db.value("SELECT count(*) FROM hookline.attempts WHERE url LIKE 'connection:%'") == len(silent)
     db.cluster.stop("fast", timeout=10)
+
+
+def test_a_batch_stays_within_the_size_limit(db, make):
+    redis = make(Redis)
+    redis.declare(db, max_message_bytes=20_000)
+    redis.endpoint(db, batch={"max_size": 20, "max_wait": "100ms"}, retry_policy=ONCE)
+
+    db.execute("SELECT hookline.send('acme', 'order.paid', to_json(repeat('x', 3000))) FROM generate_series(1, 20)")
+    db.wait_drained()
+
+    assert db.column("SELECT status FROM hookline.deliveries") == ["succeeded"] * 20
+    assert 4 <= len(redis.read()) < 20

@@ -218,3 +218,27 @@ def test_process_runs_functions_without_preloading(make_cluster):
     assert db.call("process").succeeded == 3
 
     assert called_ids(db) == sent
+
+
+@pytest.mark.parametrize("is_erased_in_flight", [False, True])
+def test_erasure_cuts_a_quote_from_the_errors_of_a_whole_batch(db, is_erased_in_flight):
+    late, holder = {"kind": "fixed", "delay": "1h"}, db.session()
+    attach(
+        db,
+        f"{WAIT_FOR_LOCK} RAISE 'not for %', substring(body FROM 'hush.');",
+        batch={"max_size": 3},
+        retry_policy=late,
+    )
+    holder.execute("SELECT pg_advisory_lock(1)")
+    erased, cancelled, _ = db.send('"hush1"'), db.send(), db.send()
+    db.wait(WAITING)
+
+    if is_erased_in_flight:
+        db.call("erase_message", erased)
+    holder.close()
+    db.wait_attempts(1, cancelled)
+    assert is_erased_in_flight or "hush1" in db.attempts(cancelled)[0].error
+    db.call("cancel_message", cancelled)
+    db.call("erase_message", erased)
+
+    assert "hush" not in str(db.rows("TABLE hookline.attempts") + db.rows("TABLE hookline.deliveries"))

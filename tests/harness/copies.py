@@ -157,6 +157,7 @@ class Backlog:
             db.call("update_connection", "bus", {"config": {"url": bus.url()}})
             db.wait_status(db.send(tenant="bus"))
             assert bus.requests()[0].headers["authorization"].endswith("skn=kept")
+
     def _use_portal(self, db: Database) -> None:
         self._revoked_token = db.call("portal_token", "acme")
         db.call("revoke_portal_tokens", "acme")

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from tests.harness.errors import refused
+from tests.harness.portal import Portal, sql_door
 from tests.harness.watching import cpu_seconds
 from tests.payloads.support import changes, exact, stored, watch_orders
 
@@ -127,6 +128,12 @@ def test_unwatched_columns_never_leave_even_as_the_key(db, receiver):
         UPDATE t SET total = 2, password = 'hush-5' WHERE account = 'acme';
         DELETE FROM t WHERE account = 'acme'""")
     assert [request for request in receiver.wait(4) if "hush" in f"{request.body} {request.headers}"] == []
+    # Brokers are given the ordering key.
+    (key,) = db.column("SELECT DISTINCT ordering_key FROM hookline.messages WHERE tenant_id = 'acme'")
+    assert "hush" not in key
+    listed = Portal(sql_door(db), db.call("portal_token", "acme")).get("messages")["data"]
+    assert [message["subject"] for message in listed] == [None] * 3
+    assert db.call("erase_subject", "acme", "t:hush-1") == 3
 
 
 UNSENDABLE = [

@@ -84,7 +84,8 @@ def test_no_file_is_reached_even_where_a_superuser_serves(shared, portal, receiv
     for client in (portal, Portal(sql_door(shared), portal.token)):
         for options in ({"auth": from_file}, {"secret": "file:token"}):
             assert client.refusal("POST", "endpoints", {"url": receiver.url(), **options}) == (403, "permission_denied")
-        assert client.refusal("PATCH", path, {"url": receiver.url("/elsewhere")}) == (403, "permission_denied")
+        for changes in ({"url": receiver.url("/elsewhere")}, {"url": receiver.url(host="127.0.0.1")}, {"auth": None}):
+            assert client.refusal("PATCH", path, changes) == (409, "managed_by_operator")
         assert client.refusal("GET", f"{path}/secret") == (409, "managed_by_operator")
         assert client.refusal("POST", f"{path}/rotate-secret") == (409, "managed_by_operator")
 
@@ -287,3 +288,43 @@ def test_each_tenant_has_a_rate_limit_across_tokens_and_doors(shared, portal, re
     assert 1 <= int(response.headers["retry-after"]) <= 60 / per_minute + 1
     assert portal.get("endpoints")["data"]
     assert Portal(portal.door, shared.call("portal_token", f"{tenant}-2")).post(others)
+
+
+def test_an_endpoint_with_a_destination_can_only_be_looked_at(shared, portal, tenant):
+    shared.execute("CREATE OR REPLACE FUNCTION take(text, jsonb) RETURNS void LANGUAGE sql AS ''")
+    path = "endpoints/" + shared.create_endpoint(None, tenant, destination={"function": "take"}).id
+    shared.wait_status(shared.send(tenant=tenant))
+    (delivery,) = portal.get("deliveries")["data"]
+
+    actions = ["test", "verify", "enable", "disable", "rotate-secret", "retry-dead"]
+    requests = [("POST", f"{path}/{action}") for action in actions]
+    requests += [("GET", f"{path}/secret"), ("DELETE", path), ("POST", f"deliveries/{delivery['id']}/retry")]
+    for request in [*requests, ("PATCH", path, {"event_types": ["other"]})]:
+        assert portal.refusal(*request) == (409, "managed_by_operator"), request
+    assert (portal.get(path)["url"], portal.get(path)["status"]) == (None, "enabled")
+
+
+def test_the_worker_cancels_the_rest_of_a_deleted_endpoints_backlog(shared, receiver, tenant):
+    endpoint, session = shared.create_endpoint(receiver.url(), tenant).id, shared.session()
+    shared.call("pause_endpoint", endpoint)
+    shared.send_many(2200, tenant=tenant)
+    shared.wait("SELECT count(*) = 2200 FROM hookline.deliveries")
+    cancelled = "SELECT count(*) FROM hookline.deliveries WHERE status = 'cancelled'"
+
+    with session.connection.transaction():
+        Portal(sql_door(session), shared.call("portal_token", tenant)).expect("DELETE", f"endpoints/{endpoint}")
+        assert session.value(cancelled) == 1000
+
+    shared.wait(f"SELECT ({cancelled}) = 2200 AND NOT EXISTS (SELECT FROM hookline_internal.chores)")
+    assert receiver.count() == 0
+
+
+def test_no_endpoint_is_added_to_a_tenant_that_is_being_deleted(shared, receiver, tenant):
+    customer, operator = Portal(sql_door(shared.session()), shared.call("portal_token", tenant)), shared.session()
+
+    with ThreadPoolExecutor() as pool:
+        with operator.connection.transaction():
+            operator.call("delete_tenant", tenant)
+            adding = pool.submit(customer.refusal, "POST", "endpoints", {"url": receiver.url()})
+            shared.wait("SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid')")
+        assert adding.result() == (401, "token_revoked")

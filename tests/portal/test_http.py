@@ -131,3 +131,16 @@ def test_another_database_encoding_serves_what_it_can_hold(cluster, receiver):
     assert portal.refusal("GET", "endpoints?%E2%98%83=1") == (400, "invalid_option")
     assert portal.door("GET", "/portal.js", {}, None).status == 200
     cluster.drop_database(db.name)
+
+
+def test_the_listeners_own_errors_have_the_portals_form(shared, listener, tenant):
+    shared.configure(portal_cors_origins=LISTED)
+    headers = {"Origin": LISTED, "Authorization": f"Bearer {shared.call('portal_token', tenant)}"}
+    locker = shared.session()
+
+    with locker.connection.transaction():
+        locker.execute("LOCK hookline_internal.portal_keys")
+        response = listener.request("GET", "/portal/api/session", None, headers)
+
+    assert (response.status, set(response.json)) == (500, {"error", "message"})
+    assert response.headers["access-control-allow-origin"] == LISTED

@@ -173,3 +173,23 @@ def test_lists_stay_index_scans_with_a_million_deliveries(make_cluster, receiver
     assert not too_costly, "\n".join(too_costly)
     assert acme.get("stats")["is_cut_short"]
     assert acme.get("deliveries?event_type=rare")["next_cursor"]
+
+
+def test_a_long_queue_is_not_read_whole(make_cluster, receiver):
+    db = make_cluster({"hookline.workers": 0}).create_database()
+    endpoint = db.create_endpoint(receiver.url()).id
+    db.execute(
+        """INSERT INTO hookline_internal.queue (id, seq, created_at, due_at, attempts, body_bytes, is_test, tenant_id,
+                                                endpoint_id, message_id, event_type)
+           SELECT 'dlv_' || n, n, now(), now(), 0, 1, false, 'acme', %s, 'msg_' || n, 'order.paid'
+           FROM generate_series(100001, 180000) n""",
+        [endpoint],
+    )
+    portal = Portal(sql_door(db), db.call("portal_token", "acme"))
+    read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_all_tables WHERE relname = 'queue'"
+
+    for path, most_rows in {"deliveries?status=pending": 200, "deliveries": 200, "stats": 51_000}.items():
+        with db.connection.transaction():
+            before, answer = db.value(read), portal.get(path)
+            assert db.value(read) - before <= most_rows, path
+    assert (answer["pending"], answer["is_cut_short"]) == (50_000, True)

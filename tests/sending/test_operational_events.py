@@ -72,3 +72,15 @@ def test_nobody_can_send_as_the_reserved_tenant(db):
         db.send(tenant="$hookline", event_type="delivery.dead")
     with refused("invalid_send", "$hookline"):
         db.call("send_once", "$hookline", "delivery.dead", "{}", "key")
+
+
+def test_no_setting_for_senders_refuses_an_operational_event(db, receiver):
+    db.create_endpoint(receiver.url("/operations"), "$hookline")
+    db.create_endpoint(receiver.script("/", 500), retry_policy=NO_RETRY)
+    db.call("define_event_type", "order.paid")
+    db.configure(max_payload_bytes=150, require_subject=True, require_known_event_types=True)
+
+    db.send(subject="order:1")
+
+    (request,) = receiver.wait(1, "/operations")
+    assert request.json["type"] == "delivery.dead" and len(request.body) > 150

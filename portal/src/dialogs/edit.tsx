@@ -63,7 +63,7 @@ function warnOfLostCredentials(urlField: Field, endpoint: Endpoint): void {
 /** Without an endpoint it adds one. */
 export async function editEndpoint(portal: Portal, endpoint?: Endpoint): Promise<void> {
   const catalog = await portal.catalog();
-  const names = portal.session.editable_fields.filter((name) => name !== "url" || endpoint?.url !== null);
+  const names = portal.session.editable_fields;
   const fields = new Map(names.map((name) => [name, fieldFor(name, catalog, endpoint)]));
   const advanced = [...fields].filter(([name]) => !BASIC.includes(name)).map(([, field]) => field.element);
   const urlField = fields.get("url");

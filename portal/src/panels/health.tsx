@@ -1,6 +1,6 @@
 // Why an endpoint gets nothing, with the button that fixes it.
 
-import type { Portal } from "../context";
+import { mayChange, type Portal } from "../context";
 import { verifyEndpoint } from "../dialogs/verify";
 import { count, sentence } from "../format";
 import type { Endpoint } from "../types";
@@ -9,14 +9,14 @@ import { type Child, h } from "../ui/dom";
 import { Ago, Notice } from "../ui/widgets";
 import { healthOf } from "./status";
 
-function enableButton(portal: Portal, { id }: Endpoint, label: string): Child {
+function enableButton(portal: Portal, endpoint: Endpoint, label: string): Child {
   const enable = async () => {
-    await portal.api.post(`endpoints/${id}/enable`);
+    await portal.api.post(`endpoints/${endpoint.id}/enable`);
     portal.toast("Deliveries have resumed.");
     portal.refresh();
   };
   return (
-    portal.may("write") && (
+    mayChange(portal, endpoint) && (
       <ActionButton portal={portal} run={enable}>
         {label}
       </ActionButton>

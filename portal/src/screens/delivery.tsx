@@ -1,5 +1,5 @@
 import { ApiError } from "../api";
-import type { Portal } from "../context";
+import { mayChange, type Portal } from "../context";
 import { count, formatTime } from "../format";
 import { Attempts } from "../panels/attempts";
 import { Payload } from "../panels/payload";
@@ -97,7 +97,7 @@ export function deliveryScreen(portal: Portal, id: string) {
   }
 
   function render({ delivery, attempts, message, endpoint }: Awaited<ReturnType<typeof load>>) {
-    const actions = portal.may("write") && endpoint && message?.body && retryButton(portal, delivery);
+    const actions = endpoint && mayChange(portal, endpoint) && message?.body && retryButton(portal, delivery);
     return (
       <div class="stack">
         <Heading title={delivery.event_type} badge={deliveryBadge(delivery)} actions={actions} />

@@ -1,4 +1,4 @@
-import type { Portal } from "../context";
+import { mayChange, type Portal } from "../context";
 import { deleteEndpoint, disableEndpoint } from "../dialogs/confirm";
 import { editEndpoint } from "../dialogs/edit";
 import { retryFailed } from "../dialogs/retry-failed";
@@ -18,7 +18,7 @@ import { Live, redraw } from "../ui/live";
 import { Ago, Card, Chips, Facts, Heading, Id } from "../ui/widgets";
 
 function heading(portal: Portal, endpoint: Endpoint) {
-  const actions = portal.may("write") && [
+  const actions = mayChange(portal, endpoint) && [
     portal.session.editable_fields.length > 0 && (
       <ActionButton portal={portal} icon="edit" run={() => editEndpoint(portal, endpoint)}>
         Edit
@@ -54,7 +54,7 @@ function details(portal: Portal, endpoint: Endpoint) {
   return (
     <Card title="Details">
       <Facts facts={facts} />
-      {portal.may("write") && (
+      {mayChange(portal, endpoint) && (
         <div class="card-foot actions">
           {endpoint.status === "enabled" && <Button onclick={() => disableEndpoint(portal, endpoint)}>Disable</Button>}
           <Button look="quiet-danger" onclick={() => deleteEndpoint(portal, endpoint)}>
@@ -72,6 +72,7 @@ export function endpointScreen(portal: Portal, id: string) {
       Retry failed
     </Button>
   );
+  const secret = portal.may("secrets") && <SecretCard portal={portal} endpointId={id} />;
   const side = <div tabindex={-1} />;
   // These have state of their own, so they stay while the endpoint is drawn anew.
   const panels = (
@@ -81,13 +82,14 @@ export function endpointScreen(portal: Portal, id: string) {
         <Deliveries portal={portal} title="Deliveries" of={{ endpoint_id: id }} actions={retry} />
       </div>
       <div class="stack">
-        {portal.may("secrets") && <SecretCard portal={portal} endpointId={id} />}
+        {secret}
         {side}
       </div>
     </div>
   );
   const render = (endpoint: Endpoint) => {
     panels.hidden = false;
+    for (const offer of [retry, secret]) if (offer) offer.hidden = endpoint.url === null;
     redraw(side, details(portal, endpoint));
     return <div class="stack">{[heading(portal, endpoint), healthNotice(portal, endpoint)]}</div>;
   };

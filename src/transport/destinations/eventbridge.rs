@@ -59,6 +59,8 @@ impl Destination for EventBridge {
     const PLACE_KEYS: &[&str] = &["event_bus_name", "source"];
     const CREDENTIALS: &[&[&str]] = aws::CREDENTIALS;
     const MAX_BYTES: usize = MAX_ENTRY_BYTES;
+    /// The body goes twice, and escaping can double one copy.
+    const SAFE_BODY_BYTES: usize = MAX_ENTRY_BYTES / 3 - 2000;
     const IS_STATEFUL: bool = false;
 
     fn read(config: &Node) -> Result<Self> {

@@ -47,6 +47,8 @@ trait Destination: Sized + Send + Sync + 'static {
     const CREDENTIALS: &[&[&str]];
     /// Of the body and attributes, unless the connection has `max_message_bytes`.
     const MAX_BYTES: usize;
+    /// For a server that may take less than `MAX_BYTES` of a body.
+    const SAFE_BODY_BYTES: usize = usize::MAX;
     /// Whether a message must be text that XML can hold.
     const IS_XML_TEXT: bool = false;
     /// Whether a client that has lost its server must be replaced.

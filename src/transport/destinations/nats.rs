@@ -133,6 +133,8 @@ impl Destination for Nats {
     const CREDENTIALS: &[&[&str]] = &[&[], &["username", "password"], &["token"], &["nkey_seed"], &["creds"]];
     /// The most that a server can be set to. Its own limit is known once it is connected.
     const MAX_BYTES: usize = 64 << 20;
+    /// Within a server's default `max_payload`.
+    const SAFE_BODY_BYTES: usize = 1_000_000;
 
     fn read(config: &Node) -> Result<Self> {
         let node = config.require("url")?;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
 
 use http::HeaderMap;
 use serde_json::Value;
@@ -17,8 +16,6 @@ use crate::policy::time::Time;
 use crate::policy::versions::UserFunction;
 use crate::transport::attempt::{Outcome, Request};
 use crate::transport::failure::Kind;
-
-const THROTTLED_WAIT: Duration = Duration::from_secs(30);
 
 /// A signed message that the main thread is to hand to a SQL function.
 pub struct FunctionCall {
@@ -84,6 +81,10 @@ impl Outlet {
         matches!(self.way, Ok(Way::Function(_)))
     }
 
+    pub fn safe_body_bytes(&self) -> usize {
+        if let Ok(Way::Route(route)) = &self.way { route.safe_body_bytes() } else { usize::MAX }
+    }
+
     fn write(&self, request: &Request, is_xml_text: bool, now: Time) -> Attempted<Letter> {
         let (parcel, vault, mut headers) = (&request.parcel, &request.network.config.vault, HeaderMap::new());
         let body = parcel.render().map_err(|problem| Kind::Config.because(problem))?;
@@ -114,8 +115,7 @@ impl Outlet {
             Way::Route(route) => {
                 let letter = self.write(request, route.is_xml_text(), now)?;
                 let failure = route.publish(&request.network, &letter, request.timeout).await.err();
-                let is_throttled = failure.as_ref().is_some_and(|failure| failure.kind == Kind::Throttled);
-                Ok(Outcome { failure, retry_after: is_throttled.then_some(THROTTLED_WAIT), ..Outcome::default() })
+                Ok(Outcome { failure, ..Outcome::default() })
             }
         }
     }

@@ -22,6 +22,8 @@ use crate::transport::failure::{Failure, Kind};
 use crate::transport::network::Network;
 
 const COMMON_KEYS: [&str; 2] = ["tls", "max_message_bytes"];
+/// Room for the longest tenant id and five signatures.
+const ATTRIBUTE_BYTES: usize = 4096;
 
 /// A `Pool` of any kind.
 pub trait Connection: Send + Sync {
@@ -38,6 +40,9 @@ pub trait Connection: Send + Sync {
 /// A connection, and the place there of one endpoint's messages.
 pub trait Route: Send + Sync {
     fn is_xml_text(&self) -> bool;
+
+    /// A body of this size fits, whatever it holds.
+    fn safe_body_bytes(&self) -> usize;
 
     fn publish<'a>(
         &'a self,
@@ -184,6 +189,10 @@ struct Placed<D: Destination> {
 impl<D: Destination> Route for Placed<D> {
     fn is_xml_text(&self) -> bool {
         D::IS_XML_TEXT
+    }
+
+    fn safe_body_bytes(&self) -> usize {
+        self.pool.max_bytes.saturating_sub(ATTRIBUTE_BYTES).min(D::SAFE_BODY_BYTES)
     }
 
     fn publish<'a>(

@@ -143,3 +143,31 @@ def test_the_example_receives_webhooks(shared, example_url):
         post(secret="another")
 
     assert shared.rows("SELECT raw_body, duplicates FROM hookline.inbox_events") == [(body, 1)]
+
+
+def test_a_change_is_not_repeated_under_another_tenants_token(visitor, shared, open_page, receiver, tenant):
+    visitor.page.add_init_script(RECORD_ERRORS)
+    open_page()
+    visitor.open_dialog("Add endpoint")
+    visitor.field("Endpoint URL").fill(receiver.url())
+    set_source = "(portal, token) => { portal.getToken = () => token }"
+    visitor.page.locator("hookline-portal").evaluate(set_source, shared.call("portal_token", "another"))
+    shared.call("revoke_portal_tokens", tenant)
+
+    visitor.press("Add endpoint")
+
+    expect(visitor.dialog).to_have_count(0)
+    assert visitor.page.evaluate("errors") == ["tenant_changed"]
+    assert shared.rows("SELECT FROM hookline.endpoints") == []
+
+
+def test_a_destination_is_offered_no_change(visitor, shared, open_page, tenant):
+    shared.execute("CREATE OR REPLACE FUNCTION take(text, jsonb) RETURNS void LANGUAGE sql AS ''")
+    shared.create_endpoint(None, tenant, destination={"function": "take"})
+    open_page()
+
+    visitor.rows().click()
+
+    visitor.sees("No deliveries")
+    labels = [text for text in visitor.page.get_by_role("button").all_inner_texts() if text]
+    assert labels == ["Endpoints", "Deliveries", "Events", "Catalog", "Endpoints"]
