@@ -129,6 +129,7 @@ class KafkaGate(Gate):
 
     def __init__(self, target_port, siblings, tls=None):
         self.logins, self.acks, self._siblings = [], [], siblings
+        self.throttle_ms = 0
         super().__init__(target_port, tls)
         siblings[target_port] = self
 
@@ -168,6 +169,8 @@ class KafkaGate(Gate):
                 self.acks.append(struct.unpack_from(">h", body, 2)[0])
             server_writer.write(framed(request))
             reply = await read_frame(server_reader)
+            if key == PRODUCE:
+                reply = reply[:-4] + self.throttle_ms.to_bytes(4, "big")
             for port, gate in self._siblings.items():
                 reply = reply.replace(
                     b"127.0.0.1" + port.to_bytes(4, "big"), b"127.0.0.1" + gate.port.to_bytes(4, "big")

@@ -4,6 +4,7 @@ import base64
 import binascii
 import json
 import ssl
+from datetime import timedelta
 
 import confluent_kafka
 import pytest
@@ -264,6 +265,24 @@ def test_kafka_needs_only_one_of_its_brokers_to_start_from(db, make):
     silent.set_gates("silent")
     kafka.declare(db, brokers=silent.config["brokers"] + kafka.config["brokers"][:1])
     assert db.call("test_connection", "events").ok
+
+
+@pytest.mark.parametrize("is_an_error", [False, True])
+def test_kafka_throttling_waits_30_seconds_and_sends_nothing_meanwhile(db, make, is_an_error):
+    kafka = make(Kafka)
+    kafka.attach(db)
+    if is_an_error:
+        kafka.cluster.fail_next_produce(confluent_kafka.KafkaError.THROTTLING_QUOTA_EXCEEDED)
+    else:
+        for gate in kafka.gates:
+            gate.throttle_ms = 20
+
+    attempt = first_attempt(db)
+
+    assert attempt.error_kind == "destination" and "throttl" in attempt.error.lower()
+    due_at = db.value("SELECT next_attempt_at FROM hookline.deliveries")
+    assert due_at - attempt.started_at - attempt.duration == timedelta(seconds=30)
+    assert sum(len(gate.acks) for gate in kafka.gates) == 1
 
 
 def test_kafka_errors_are_named(db, make):

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 
 use super::access::Access;
 use super::config::{self, Server};
+use super::kafka_quota::unless_throttled;
 use super::letter::Letter;
 use super::{Attempted, Destination, refused};
 use crate::policy::error::Result;
@@ -127,7 +128,10 @@ impl Client {
                 }
                 producer.as_ref().expect("it was just made").produce(records, Compression::NoCompression).await
             };
-            let outcome = sent.await.map(drop).map_err(failure);
+            let outcome = match unless_throttled(sent).await {
+                Some(answer) => answer.map(drop).map_err(failure),
+                None => Err(Kind::Throttled.because("the broker throttles this client, as it is over its quota")),
+            };
             replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
         }
     }

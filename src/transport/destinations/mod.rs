@@ -6,6 +6,7 @@ mod cloud;
 mod config;
 mod eventbridge;
 mod kafka;
+mod kafka_quota;
 pub mod letter;
 mod nats;
 pub mod outlet;

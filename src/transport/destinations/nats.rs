@@ -190,3 +190,17 @@ impl Destination for Nats {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_too_many_requests_is_throttling() {
+        let is_throttled = |code: u16| {
+            let reply = format!(r#"{{"error": {{"code": {code}, "err_code": 10167, "description": "no"}}}}"#);
+            read_acknowledgement(reply.as_bytes()).is_err_and(|failure| failure.kind == Kind::Throttled)
+        };
+        assert_eq!([429, 503].map(is_throttled), [true, false]);
+    }
+}
