@@ -79,6 +79,10 @@ pub fn is_asked_to_stop() -> bool {
     STOP.load(Ordering::Relaxed)
 }
 
+pub fn is_asked_to_reload() -> bool {
+    RELOAD.load(Ordering::Relaxed)
+}
+
 /// Reads the configuration files if a reload was signalled, and says whether it did.
 pub fn reload_if_asked() -> bool {
     let asked = RELOAD.swap(false, Ordering::Relaxed);

@@ -8,7 +8,7 @@ use slotmap::new_key_type;
 
 use super::engine::Engine;
 use super::ledger::{Ending, FanOutId, Stage, Verdict};
-use crate::pg::gucs;
+use crate::pg::{gucs, process};
 use crate::policy::batch::batch_id;
 use crate::policy::payload::Parcel;
 use crate::policy::scheduler::{self, LaneId, Position, Reply, Ticket};
@@ -79,7 +79,8 @@ pub struct Flight {
 impl Engine {
     pub fn start_requests(&mut self, now: Time) {
         let mut started = Vec::new();
-        if self.may_start() && !self.has_unread_change {
+        // What was sent after a reload must not go under the rules from before it.
+        if self.may_start() && !self.has_unread_change && !process::is_asked_to_reload() {
             self.scheduler.start(now, |job, ticket| started.push((job, ticket)));
         }
         let mut ready: Vec<_> = started.into_iter().filter_map(|(job, ticket)| self.board(job, ticket, now)).collect();

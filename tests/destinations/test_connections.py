@@ -293,8 +293,8 @@ def test_test_connection_can_be_cancelled_and_refuses_a_transaction_that_wrote(d
     wait_for(lambda: redis.count("open_connections") == 0, "the socket to close", 3)
 
 
-def test_silent_brokers_hold_up_neither_http_nor_a_shutdown(make_cluster, make, receiver):
-    db = make_cluster().create_database()
+def test_silent_brokers_hold_up_neither_http_nor_a_shutdown(make_cluster, make, make_receiver):
+    db, receiver = make_cluster().create_database(), make_receiver()
     db.configure(timeout="5min", connect_timeout="1min")
     silent = [make(kind) for kind in (Redis, Nats, Kafka, ServiceBus)]
     for target in silent:

@@ -84,7 +84,7 @@ def test_no_file_is_reached_even_where_a_superuser_serves(shared, portal, receiv
     for client in (portal, Portal(sql_door(shared), portal.token)):
         for options in ({"auth": from_file}, {"secret": "file:token"}):
             assert client.refusal("POST", "endpoints", {"url": receiver.url(), **options}) == (403, "permission_denied")
-        for changes in ({"url": receiver.url("/elsewhere")}, {"url": receiver.url(host="127.0.0.1")}, {"auth": None}):
+        for changes in ({"url": receiver.url("/elsewhere")}, {"url": receiver.url(host="hooks.test")}, {"auth": None}):
             assert client.refusal("PATCH", path, changes) == (409, "managed_by_operator")
         assert client.refusal("GET", f"{path}/secret") == (409, "managed_by_operator")
         assert client.refusal("POST", f"{path}/rotate-secret") == (409, "managed_by_operator")
