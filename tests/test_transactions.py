@@ -118,3 +118,25 @@ def test_event_goes_out_only_once_its_commit_is_on_disk(make_cluster, receiver):
 
     db.wait_status(message)
     assert receiver.ids()[1:] == [message, message]
+
+
+@pytest.mark.parametrize("table", ["messages", "outbox", "history"])
+def test_an_index_and_triggers_that_a_dba_adds_see_every_row(db, table):
+    column = "id" if table == "messages" else "message_id"
+    db.execute(f"""
+        CREATE TABLE seen (id text);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+        AS $$ BEGIN INSERT INTO public.seen VALUES (NEW.{column}); RETURN NEW; END $$;
+        CREATE TRIGGER early BEFORE INSERT ON hookline_internal.{table} FOR EACH ROW EXECUTE FUNCTION note();
+        CREATE TRIGGER late AFTER INSERT ON hookline_internal.{table} FOR EACH ROW EXECUTE FUNCTION note();
+        CREATE INDEX ON hookline_internal.{table} USING brin (tenant_id);
+        CREATE INDEX added ON hookline_internal.{table} (lower({column})) WHERE tenant_id = 'acme'""")
+
+    with db.connection.transaction():
+        db.execute("SET LOCAL enable_seqscan = off")
+        sent = db.send_many(3)
+        find = f"SELECT count(*) FROM hookline_internal.{table} WHERE lower({column}) = ANY (%s) AND tenant_id = 'acme'"
+        assert db.value(find, [[id.lower() for id in sent]]) == (0 if table == "history" else 3)
+    db.wait_drained()
+
+    assert sorted(db.column("SELECT id FROM seen")) == sorted(sent * 2)

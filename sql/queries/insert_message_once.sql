@@ -1,12 +1,6 @@
--- Apart from insert_message, as ON CONFLICT costs a second WAL record. Returns no row for a duplicate.
-WITH message AS (
-    INSERT INTO hookline_internal.messages (seq, id, tenant_id, event_type, body, body_bytes, enveloped, created_at,
-                                            deliver_at, subject, ordering_key, idempotency_key, traceparent, only_endpoint, version,
-                                            hides_subject)
-    VALUES (nextval('hookline_internal.send_order'), $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-    ON CONFLICT (tenant_id, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
-    RETURNING seq, ctid AS message_at
-)
-INSERT INTO hookline_internal.outbox (seq, due_at, body_bytes, to_park, released, message_at, tenant_id, message_id)
-SELECT seq, greatest($7, $8), $5, ($8 > $7) IS TRUE, false, message_at, $2, $1 FROM message
-RETURNING seq
+-- Returns no row for a duplicate.
+INSERT INTO hookline_internal.messages (id, tenant_id, event_type, body, body_bytes, enveloped, created_at, deliver_at, subject,
+                                        ordering_key, idempotency_key, traceparent, only_endpoint, version, hides_subject, seq)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+ON CONFLICT (tenant_id, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
+RETURNING ctid

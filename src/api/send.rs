@@ -66,7 +66,7 @@ fn store(call: &Call) -> Result<Stored> {
         traceparent: traceparent.as_deref(),
         ..Event::default()
     };
-    as_owner(|| messages::store(&event))
+    messages::store(&event)
 }
 
 pub fn send(call: &Call) -> Result<Value> {

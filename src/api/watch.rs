@@ -98,7 +98,7 @@ fn send(watch: &Watch, event: &RowEvent) -> Result<()> {
         hides_subject: !watch.shows_key(),
         ..Event::default()
     };
-    as_owner(|| messages::store(&event)).map(drop)
+    messages::store(&event).map(drop)
 }
 
 fn skip_or_raise(watch: &Watch, operation: &str, event: Option<&RowEvent>, error: Error) -> Result<()> {

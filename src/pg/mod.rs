@@ -16,6 +16,7 @@ pub mod report;
 pub mod sandbox;
 mod shmem;
 pub mod spi;
+pub mod table;
 pub mod tally;
 pub mod transaction;
 pub mod trigger;

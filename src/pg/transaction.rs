@@ -166,15 +166,25 @@ pub fn now() -> Time {
     std::time::SystemTime::now().into()
 }
 
+/// For work that looks no name up in `search_path`. If it raises an error, the abort restores the role.
+pub(super) fn with_rights_of<T>(role: Oid, work: impl FnOnce() -> T) -> T {
+    let (mut caller, mut context) = (Oid::INVALID, 0);
+    // SAFETY: callers are in a transaction, and these are the steps of fmgr_security_definer.
+    unsafe {
+        pg_sys::GetUserIdAndSecContext(&mut caller, &mut context);
+        pg_sys::SetUserIdAndSecContext(role, context | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
+        let result = work();
+        pg_sys::SetUserIdAndSecContext(caller, context);
+        result
+    }
+}
+
 /// Runs `work` as a SECURITY DEFINER function of that role would run, with a pinned `search_path`.
 /// If it raises an error, the abort restores both.
 pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
-    let (mut caller, mut context) = (Oid::INVALID, 0);
-    // SAFETY: callers are in a transaction, and these are the steps of fmgr_security_definer, in its order.
-    unsafe {
-        pg_sys::GetUserIdAndSecContext(&mut caller, &mut context);
+    // SAFETY: callers are in a transaction, and these are the steps of fmgr_security_definer for a SET clause.
+    with_rights_of(role, || unsafe {
         let level = pg_sys::NewGUCNestLevel();
-        pg_sys::SetUserIdAndSecContext(role, context | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
         let (name, value) = (SAFE_SEARCH_PATH.0.as_ptr(), SAFE_SEARCH_PATH.1.as_ptr());
         pg_sys::set_config_option(
             name,
@@ -188,7 +198,6 @@ pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
         );
         let result = work();
         pg_sys::AtEOXact_GUC(true, level);
-        pg_sys::SetUserIdAndSecContext(caller, context);
         result
-    }
+    })
 }

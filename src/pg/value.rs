@@ -24,7 +24,7 @@ pub struct Value {
 
 /// A row's address in its table. Unless the row is locked, another may have taken its place.
 #[derive(Clone, Copy)]
-pub struct Tid(pg_sys::ItemPointerData);
+pub struct Tid(pub(super) pg_sys::ItemPointerData);
 
 /// A composite value that outlives the query which gave it, until the transaction ends.
 pub struct Record(pub Value);

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
+use super::control::as_owner;
 use super::query;
 use crate::pg::spi;
 use crate::pg::value::Value;
@@ -44,7 +45,7 @@ impl KnownTypes {
         };
         let compile = || {
             let sql = "SELECT schema FROM hookline_internal.event_types WHERE name = $1";
-            spi::read_latest(sql, &[Value::of(event_type)], parse)
+            as_owner(|| spi::read_latest(sql, &[Value::of(event_type)], parse))
                 .pop()
                 .flatten()
                 .as_ref()

@@ -106,19 +106,17 @@ pub fn rules_for_use() -> Rc<Rules> {
         static CACHED: RefCell<Option<(Installation, Rc<Rules>)>> = const { RefCell::new(None) };
         static WARNED_IN: Cell<i64> = const { Cell::new(0) };
     }
+    locks::share_extension(Installation::current().extension);
     let installation = Installation::current();
     if let Some((_, rules)) = CACHED.with_borrow(Clone::clone).filter(|(cached_for, _)| *cached_for == installation) {
         return rules;
     }
-    let control = Control::read();
-    let rules = Rc::new(Rules {
-        settings: control.settings(),
-        known_types: KnownTypes::read(),
-        newest_version: control.newest_version,
-    });
+    let (control, known_types) = as_owner(|| (Control::read(), KnownTypes::read()));
+    let settings = as_owner(|| control.settings());
+    let rules = Rc::new(Rules { settings, known_types, newest_version: control.newest_version });
     match control.home {
         Home::Here | Home::Moved => CACHED.set(Some((installation, rules.clone()))),
-        Home::Unused => claim_home(),
+        Home::Unused => as_owner(claim_home),
         _ if WARNED_IN.replace(transaction::started_at()) == transaction::started_at() => {}
         Home::Restored | Home::Cloned => report::warn(
             "Hookline is paused, as this database is a restored or cloned copy: events are stored but not delivered",

@@ -1,9 +1,9 @@
 //! Stores a message in the caller's transaction.
 
-use super::control::{self, Rules};
-use super::{ids, query};
-use crate::pg::value::Value;
-use crate::pg::{commit, planner, spi, transaction};
+use super::control::{self, Rules, as_owner};
+use super::{ids, query, row};
+use crate::pg::value::{Tid, Value};
+use crate::pg::{commit, planner, spi, table, transaction};
 use crate::policy::error::{Code, Result};
 use crate::policy::event::{Content, OPERATIONS_TENANT, build_body};
 use crate::policy::settings::Settings;
@@ -31,7 +31,7 @@ pub struct Stored {
     pub is_duplicate: bool,
 }
 
-/// Needs the owner's rights.
+/// Takes the owner's rights only where it needs SQL, as pinning `search_path` is slow.
 pub fn store(event: &Event) -> Result<Stored> {
     // The worker's cursor counts on a transaction having its id before it draws from send_order.
     transaction::begin_writing(c"hookline.send()");
@@ -56,40 +56,62 @@ pub fn store(event: &Event) -> Result<Stored> {
     if is_the_users {
         known_types.check(event_type, data, settings)?;
     }
-    let (tenant_id, idempotency_key) = (Value::of(event.tenant_id), Value::of(event.idempotency_key));
-    let arguments = [
-        Value::of(&id),
-        tenant_id,
-        Value::of(event.event_type),
-        Value::of(&body),
-        Value::of(body.len() as i32),
-        Value::of(settings.envelope),
-        Value::of(now),
-        Value::of(event.deliver_at),
-        Value::of(event.subject),
-        Value::of(event.ordering_key),
-        idempotency_key,
-        Value::of(event.traceparent),
-        Value::of(event.only_endpoint),
-        Value::of(newest_version),
-        Value::of(event.hides_subject),
+    let seq = table::next_number(c"send_order");
+    let message = row![
+        c"id": &id,
+        c"tenant_id": event.tenant_id,
+        c"event_type": event_type,
+        c"body": &body,
+        c"body_bytes": body.len() as i32,
+        c"enveloped": settings.envelope,
+        c"created_at": now,
+        c"deliver_at": event.deliver_at,
+        c"subject": subject,
+        c"ordering_key": event.ordering_key,
+        c"idempotency_key": event.idempotency_key,
+        c"traceparent": event.traceparent,
+        c"only_endpoint": event.only_endpoint,
+        c"version": newest_version,
+        c"hides_subject": event.hides_subject,
+        c"seq": seq,
     ];
-    if idempotency_key.is_null() {
-        spi::execute(query!("insert_message"), &arguments);
-    } else {
-        // This repeats only if the first message is erased between the two statements.
-        while spi::write(query!("insert_message_once"), &arguments, |_| ()).is_empty() {
-            let find = "SELECT id FROM hookline_internal.messages WHERE tenant_id = $1 AND idempotency_key = $2";
-            if let Some(id) =
-                planner::assuming_large_tables(|| spi::write(find, &[tenant_id, idempotency_key], |row| row.take()))
-                    .pop()
-            {
-                return Ok(Stored { id, is_duplicate: true });
-            }
-        }
+    let message_at = match event.idempotency_key {
+        None => table::insert(c"messages", [message]),
+        Some(key) => match as_owner(|| insert_once(&message.map(|(_, value)| value), event.tenant_id, key)) {
+            Ok(message_at) => message_at,
+            Err(id) => return Ok(Stored { id, is_duplicate: true }),
+        },
+    };
+    if event.only_endpoint.is_none() {
+        let entry = row![
+            c"seq": seq,
+            c"due_at": event.deliver_at.map_or(now, |at| at.max(now)),
+            c"body_bytes": body.len() as i32,
+            c"to_park": event.deliver_at.is_some_and(|at| at > now),
+            c"released": false,
+            c"message_at": message_at,
+            c"tenant_id": event.tenant_id,
+            c"message_id": &id,
+        ];
+        table::insert(c"outbox", [entry]);
     }
     commit::wake_owner_of(event.tenant_id);
     Ok(Stored { id, is_duplicate: false })
+}
+
+/// The error is the id of the message that has this key already.
+fn insert_once(message: &[Value], tenant_id: &str, key: &str) -> std::result::Result<Tid, String> {
+    let find = "SELECT id FROM hookline_internal.messages WHERE tenant_id = $1 AND idempotency_key = $2";
+    // This repeats only if the first message is erased between the two statements.
+    loop {
+        if let Some(message_at) = spi::write(query!("insert_message_once"), message, |row| row.take()).pop() {
+            return Ok(message_at);
+        }
+        let first = || spi::write(find, &[tenant_id, key].map(Value::of), |row| row.take());
+        if let Some(id) = planner::assuming_large_tables(first).pop() {
+            return Err(id);
+        }
+    }
 }
 
 /// Returns the message id.

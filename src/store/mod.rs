@@ -33,3 +33,11 @@ macro_rules! columns {
     };
 }
 use columns;
+
+/// A row for `table::insert`.
+macro_rules! row {
+    ($($column:literal: $value:expr),* $(,)?) => {
+        [$(($column, $crate::pg::value::Value::of($value))),*]
+    };
+}
+use row;

@@ -1,13 +1,14 @@
 //! What a worker writes, gathered so that each table takes one statement.
 
 use std::collections::HashSet;
+use std::ffi::CStr;
 use std::sync::Arc;
 
 use super::reads::Delivery;
-use super::{columns, ids, query};
-use crate::pg::spi;
+use super::{columns, ids, query, row};
 use crate::pg::transaction::now;
 use crate::pg::value::{Tid, Value};
+use crate::pg::{spi, table};
 use crate::policy::circuit::Circuit;
 use crate::policy::time::Time;
 use crate::transport::attempt::Outcome;
@@ -69,9 +70,34 @@ pub struct HistoryRow<'a> {
     pub is_erased: bool,
 }
 
-impl<'a> HistoryRow<'a> {
-    fn response(&self, erased: &ErasedBatches) -> Option<&'a Outcome> {
-        self.progress.outcome().filter(|_| !self.is_erased && !self.progress.is_in(erased))
+impl HistoryRow<'_> {
+    fn values(&self, worker: &str, erased: &ErasedBatches) -> [(&'static CStr, Value); 22] {
+        let (progress, delivery, outcome) = (self.progress, self.progress.delivery, self.progress.outcome());
+        let response = outcome.filter(|_| !self.is_erased && !progress.is_in(erased));
+        row![
+            c"id": ids::new_id("att"),
+            c"delivery_id": delivery.id(),
+            c"tenant_id": &delivery.tenant,
+            c"endpoint_id": &delivery.endpoint_id,
+            c"message_id": &delivery.message_id,
+            c"event_type": &delivery.event_type,
+            c"replay_of": &delivery.replay_of,
+            c"created_at": delivery.created_at,
+            c"status": self.status,
+            c"attempts": progress.attempts(),
+            c"number": progress.attempt.map(|_| progress.attempts()),
+            c"started_at": outcome.map(|outcome| outcome.started_at),
+            c"ended_at": outcome.map_or_else(now, |outcome| outcome.ended_at),
+            c"url": progress.attempt.map(|attempt| &attempt.target.url),
+            c"status_code": outcome.and_then(|outcome| outcome.status).map(i32::from),
+            c"error_kind": outcome.and_then(|outcome| outcome.failure.as_ref()).map(|failure| failure.kind.name()),
+            c"error": if self.is_erased { progress.bare_error() } else { progress.error_to_keep(erased) },
+            c"remote_addr": outcome.and_then(|outcome| outcome.remote_addr.as_ref()),
+            c"response_headers": response.and_then(|outcome| outcome.response_headers.as_ref()),
+            c"response_body": response.and_then(|outcome| outcome.response_body.as_deref()),
+            c"batch_id": progress.batch_id(),
+            c"worker": worker,
+        ]
     }
 }
 
@@ -112,7 +138,7 @@ impl Rows<'_> {
             self.write_queue();
         }
         if !self.history.is_empty() {
-            self.write_history(worker, &erased);
+            table::insert(c"history", self.history.iter().map(|row| row.values(worker, &erased)));
         }
     }
 
@@ -132,33 +158,6 @@ impl Rows<'_> {
             progress.error(),
         ]);
         spi::execute(query!("insert_queue"), &arguments);
-    }
-
-    fn write_history(&self, worker: &str, erased: &ErasedBatches) {
-        let arguments = columns!(self.history, |row| [
-            ids::new_id("att"),
-            row.progress.delivery.id(),
-            &row.progress.delivery.tenant,
-            &row.progress.delivery.endpoint_id,
-            &row.progress.delivery.message_id,
-            &row.progress.delivery.event_type,
-            &row.progress.delivery.replay_of,
-            row.progress.delivery.created_at,
-            row.status,
-            row.progress.attempts(),
-            row.progress.attempt.map(|_| row.progress.attempts()),
-            row.progress.outcome().map(|outcome| outcome.started_at),
-            row.progress.outcome().map_or_else(now, |outcome| outcome.ended_at),
-            row.progress.attempt.map(|attempt| &attempt.target.url),
-            row.progress.outcome().and_then(|outcome| outcome.status).map(i32::from),
-            row.progress.outcome().and_then(|outcome| outcome.failure.as_ref()).map(|failure| failure.kind.name()),
-            if row.is_erased { row.progress.bare_error() } else { row.progress.error_to_keep(erased) },
-            row.progress.outcome().and_then(|outcome| outcome.remote_addr.as_ref()),
-            row.response(erased).and_then(|outcome| outcome.response_headers.as_ref()),
-            row.response(erased).and_then(|outcome| outcome.response_body.as_deref()),
-            row.progress.batch_id(),
-        ]);
-        spi::execute(query!("insert_history"), &[&arguments[..], &[Value::of(worker)]].concat());
     }
 }
 

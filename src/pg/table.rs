@@ -1,0 +1,83 @@
+//! Inserts without a query, as logical replication does. Starting the executor costs more than the insert itself.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::catalog::Installation;
+use super::transaction;
+use super::value::{Tid, Value};
+
+fn internal_relation(name: &CStr) -> Oid {
+    // SAFETY: callers are in a transaction, and these are catalog lookups.
+    let oid = unsafe {
+        pg_sys::get_relname_relid(name.as_ptr(), pg_sys::get_namespace_oid(c"hookline_internal".as_ptr(), false))
+    };
+    assert!(oid != Oid::INVALID, "{name:?} is missing from hookline_internal");
+    oid
+}
+
+pub fn next_number(sequence: &CStr) -> i64 {
+    let arguments = [Some(internal_relation(sequence).into())];
+    // SAFETY: nextval takes one OID, and returns a bigint or raises an error.
+    let draw = || unsafe { pgrx::direct_function_call(pg_sys::nextval_oid, &arguments) };
+    transaction::with_rights_of(Installation::current().owner, draw).expect("nextval is never NULL")
+}
+
+/// Keeps indexes, constraints and row triggers. It checks no privilege and applies no default: other columns are NULL.
+///
+/// Returns where the last row went. An error leaves the table open, which the abort cleans up.
+pub fn insert<const N: usize>(table: &CStr, rows: impl IntoIterator<Item = [(&'static CStr, Value); N]>) -> Tid {
+    // SAFETY: callers are in a transaction that may write. These are the steps of the apply worker's insert. Each value
+    // is checked against its column's type, and all that is allocated here goes with the executor state.
+    unsafe {
+        let relation = pg_sys::table_open(internal_relation(table), pg_sys::RowExclusiveLock as i32);
+        assert_eq!((*(*relation).rd_rel).relkind as u8, pg_sys::RELKIND_RELATION, "{table:?} is not a plain table");
+        let (state, shape) = (pg_sys::CreateExecutorState(), (*relation).rd_att);
+        let outer_memory = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, (*state).es_query_cxt);
+        let mut target = pg_sys::ResultRelInfo::default();
+        pg_sys::InitResultRelInfo(&mut target, relation, 0, null_mut(), 0);
+        pg_sys::ExecOpenIndices(&mut target, false);
+        pg_sys::AfterTriggerBeginQuery();
+        let slot = pg_sys::ExecInitExtraTupleSlot(state, shape, &raw const pg_sys::TTSOpsVirtual);
+
+        let mut places = None;
+        for row in rows {
+            let place_of = |(name, value): (&CStr, Value)| {
+                let number = pg_sys::SPI_fnumber(shape, name.as_ptr());
+                assert!(number > 0, "{table:?} has no column {name:?}");
+                assert_eq!(pg_sys::SPI_gettypeid(shape, number), value.oid, "{name:?} has another type");
+                (number as usize - 1, value.oid)
+            };
+            (*(*slot).tts_ops).clear.expect("every slot can be cleared")(slot);
+            std::slice::from_raw_parts_mut((*slot).tts_isnull, (*shape).natts as usize).fill(true);
+            for ((_, value), (place, oid)) in row.iter().zip(*places.get_or_insert_with(|| row.map(place_of))) {
+                if let Some(datum) = value.datum_of(oid) {
+                    (*(*slot).tts_values.add(place), *(*slot).tts_isnull.add(place)) = (datum, false);
+                }
+            }
+            pg_sys::ExecStoreVirtualTuple(slot);
+            #[cfg(feature = "pg13")]
+            {
+                (*state).es_result_relation_info = &mut target;
+                pg_sys::ExecSimpleRelationInsert(state, slot);
+            }
+            #[cfg(not(feature = "pg13"))]
+            pg_sys::ExecSimpleRelationInsert(&mut target, state, slot);
+        }
+        let last = Tid((*slot).tts_tid);
+
+        pg_sys::AfterTriggerEndQuery(state);
+        pg_sys::ExecCloseIndices(&mut target);
+        #[cfg(feature = "pg13")]
+        pg_sys::ExecCleanUpTriggerState(state);
+        #[cfg(not(feature = "pg13"))]
+        pg_sys::ExecCloseResultRelations(state);
+        pg_sys::ExecResetTupleTable((*state).es_tupleTable, false);
+        pg_sys::CurrentMemoryContext = outer_memory;
+        pg_sys::FreeExecutorState(state);
+        pg_sys::table_close(relation, pg_sys::NoLock as i32);
+        last
+    }
+}
