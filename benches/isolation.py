@@ -8,6 +8,7 @@ def hanging(rig: Rig) -> Result:
     """A healthy tenant's latency, from the commit of a backlog for 100 endpoints that hang."""
     stuck, healthy = rig.group("hanging", rig.recorder(), tenants=100), rig.group("fast", rig.recorder())
     backlog, sends = rig.scaled(BACKLOG, least=stuck.tenants), rig.scaled(1000)
+    rig.make_spare_wal_files()
     rig.send(stuck, backlog)
     # No warm-up: the first moments, while the backlog is fanned out, are the hardest.
     figures = rig.latency(healthy, sends, warm_up=0)

@@ -19,6 +19,7 @@ BACKLOG = 200_000
 BODY_BYTES = 500
 _EMPTY_BODY = '{"type":"order.paid","timestamp":"2000-01-01T00:00:00.000Z","data":{"note":""}}'
 WARM_UP_SENDS = 10
+SPARE_WAL_FILES = 40
 
 
 def data_for(body_bytes: int) -> str:
@@ -87,6 +88,13 @@ class Rig:
         if crashes or (error and issubclass(error, Exception)):
             print(self.cluster.log()[-4000:], file=sys.stderr)
         check(not crashes, "the server crashed")
+
+    def make_spare_wal_files(self) -> None:
+        """A server in use recycles them. A new one stops all commits while it fills each with zeros."""
+        self.cluster.reload({"min_wal_size": "1GB"})
+        for _ in range(SPARE_WAL_FILES):
+            self.db.execute("SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()")
+        self.db.execute("CHECKPOINT")
 
     def scaled(self, count: int, least: int = 1) -> int:
         return max(least, round(count * self._scale))

@@ -143,21 +143,25 @@ impl Rows<'_> {
     }
 
     fn write_queue(&self) {
-        let arguments = columns!(self.queued, |(progress, due_at)| [
-            progress.delivery.id(),
-            &progress.delivery.tenant,
-            &progress.delivery.endpoint_id,
-            &progress.delivery.message_id,
-            &progress.delivery.event_type,
-            &progress.delivery.ordering_key,
-            progress.delivery.position.seq,
-            progress.delivery.created_at,
-            progress.delivery.body_bytes as i32,
-            due_at,
-            progress.attempts(),
-            progress.error(),
-        ]);
-        spi::execute(query!("insert_queue"), &arguments);
+        let values = |(progress, due_at): &(Progress, Option<Time>)| {
+            let delivery = progress.delivery;
+            row![
+                c"id": delivery.id(),
+                c"tenant_id": &delivery.tenant,
+                c"endpoint_id": &delivery.endpoint_id,
+                c"message_id": &delivery.message_id,
+                c"event_type": &delivery.event_type,
+                c"ordering_key": &delivery.ordering_key,
+                c"seq": delivery.position.seq,
+                c"created_at": delivery.created_at,
+                c"body_bytes": delivery.body_bytes as i32,
+                c"due_at": due_at,
+                c"attempts": progress.attempts(),
+                c"last_error": progress.error(),
+                c"is_test": false,
+            ]
+        };
+        table::insert(c"queue", self.queued.iter().map(values));
     }
 }
 

@@ -5,6 +5,8 @@
 
 /// The bodies of requests in flight are shared by the same rules as the slots.
 const BODY_BUDGET: usize = 32 << 20;
+/// These stand idle under a backlog, and the other slots of endpoints that answer come free all the time.
+const MAX_KEPT: usize = 12;
 
 /// From the best claim to the worst.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,12 +26,8 @@ pub struct Usage {
 }
 
 impl Usage {
-    fn room(self, limit: usize, sixteenths: usize) -> usize {
-        if self.bytes * 16 >= BODY_BUDGET * sixteenths {
-            0
-        } else {
-            (limit * sixteenths).div_ceil(16).saturating_sub(self.requests)
-        }
+    fn room(self, requests: usize, sixteenths_of_bytes: usize) -> usize {
+        if self.bytes * 16 >= BODY_BUDGET * sixteenths_of_bytes { 0 } else { requests.saturating_sub(self.requests) }
     }
 
     fn less(self, other: Self) -> Self {
@@ -47,12 +45,14 @@ pub struct Slots {
 impl Slots {
     /// How many more requests with this claim may start, out of `limit` slots.
     pub fn room(&self, limit: usize, claim: Claim) -> usize {
-        let shared = self.all.room(limit, 15);
+        let kept = (limit / 16).min(MAX_KEPT);
+        let shared = self.all.room(limit - kept, 15);
+        let silent = |sixteenths: usize| shared.min(self.silent.room((limit * sixteenths).div_ceil(16), sixteenths));
         match claim {
             Claim::TenantsFirst => self.all.room(limit, 16),
             Claim::Answering => shared,
-            Claim::SilentFirst => shared.min(self.silent.room(limit, 12)),
-            Claim::SilentExtra => shared.min(self.silent.room(limit, 8)),
+            Claim::SilentFirst => silent(12),
+            Claim::SilentExtra => silent(8),
         }
     }
 
