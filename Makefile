@@ -64,7 +64,7 @@ soak: build python ## Run the crash test at full length
 
 bench: release python ## Measure a release build; BENCH= takes the benchmarks' arguments
 	@scripts/setup.sh nginx graphile brokers
-	PATH="$$PATH:$(abspath .build/nginx/usr/sbin)" HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) \
+	PATH="$(abspath .build/nginx/usr/sbin):$$PATH" HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) \
 		$(TOOLS)/python -m benches $(BENCH)
 
 lint: ## Check the Rust, Python, TypeScript, CSS, shell and SQL

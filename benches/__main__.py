@@ -30,7 +30,7 @@ SCENARIOS: dict[str, Callable[[Rig], Result]] = {
         *(upkeep.scrape, upkeep.retention, upkeep.prune, upkeep.tracing),
     )
 }
-DEFAULT = ["drain", "latency", "sustained"]
+DEFAULT = ["drain", "latency", "sustained", "redis", "nats"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -89,6 +89,7 @@ def main() -> None:
         for name in arguments.names:
             print(f"\n{name}: {SCENARIOS[name].__doc__}", flush=True)
             results = []
+            psutil.cpu_times_percent()
             for _ in range(arguments.runs):
                 with contextlib.ExitStack() as stack:
                     rig = Rig(stack, install, arguments.scale, not arguments.no_alternative)
@@ -97,6 +98,7 @@ def main() -> None:
             print(f"  {results[0].load}\n  {limits}")
             for runs in zip(*(result.figures for result in results), strict=True):
                 print_figure(runs)
+            print_figure((Figure("CPU that the host gave to other machines", psutil.cpu_times_percent().steal, "%"),))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 """What Hookline costs the database: memory, time in the caller's transaction, and bytes."""
 
+import statistics
+
 from .measure import Figure, Result, peak_memory
 from .rig import BACKLOG, BODY_BYTES, Rig, check, data_for
 
+TURNS = 4
 PLAIN_TABLE = """CREATE TABLE plain (id bigserial PRIMARY KEY, tenant_id text NOT NULL, event_type text NOT NULL,
                                      body json NOT NULL, created_at timestamptz NOT NULL DEFAULT now())"""
 
@@ -39,21 +42,25 @@ def _check_body_bytes(rig: Rig, expected: int) -> None:
     check(sizes == [expected], f"bodies have {sizes} bytes")
 
 
-def _pgbench(rig: Rig, statement: str, clients: int, transactions: int) -> float:
+def _rates_in_turns(rig: Rig, statements: list[str], clients: int, transactions: int) -> list[float]:
+    """Turns are short, so that a machine whose speed drifts treats all alike."""
     rig.db.execute("CHECKPOINT")
-    return rig.pgbench(rig.db, statement, clients, f"--transactions={transactions // clients}")
+    share = f"--transactions={transactions // TURNS // clients}"
+    turns = [[rig.pgbench(rig.db, statement, clients, share) for statement in statements] for _ in range(TURNS)]
+    return [statistics.harmonic_mean(rates) for rates in zip(*turns, strict=True)]
 
 
 def send(rig: Rig) -> Result:
     """send() against a plain insert of the same event, with delivery paused."""
     group, figures = rig.group("bulk", rig.nginx()), []
-    transactions = {1: rig.scaled(20_000), 16: rig.scaled(5000) * 16}
+    transactions = {1: rig.scaled(2000) * TURNS, 16: rig.scaled(1000) * 16 * TURNS}
+    rig.make_spare_wal_files()
     rig.db.execute(PLAIN_TABLE)
     rig.db.call("pause")
     for clients, count in transactions.items():
         values = f"'{group.name}0', 'order.paid', CAST(:data AS json)"
-        plain = _pgbench(rig, f"INSERT INTO plain (tenant_id, event_type, body) VALUES ({values})", clients, count)
-        sent = _pgbench(rig, group.pgbench_send, clients, count)
+        insert = f"INSERT INTO plain (tenant_id, event_type, body) VALUES ({values})"
+        plain, sent = _rates_in_turns(rig, [insert, group.pgbench_send], clients, count)
         figures += [
             Figure(f"clients = {clients}: plain insert", plain, "/s"),
             Figure(f"clients = {clients}: send", sent, "/s"),

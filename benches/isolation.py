@@ -9,8 +9,10 @@ def hanging(rig: Rig) -> Result:
     stuck, healthy = rig.group("hanging", rig.recorder(), tenants=100), rig.group("fast", rig.recorder())
     backlog, sends = rig.scaled(BACKLOG, least=stuck.tenants), rig.scaled(1000)
     rig.make_spare_wal_files()
+    # A worker plans its queries when it first delivers.
+    rig.drain_rate(rig.group("earlier", rig.nginx()), 10)
     rig.send(stuck, backlog)
-    # No warm-up: the first moments, while the backlog is fanned out, are the hardest.
+    # No warm-up of this tenant: the first moments, while the backlog is fanned out, are the hardest.
     figures = rig.latency(healthy, sends, warm_up=0)
 
     rig.wait_fanned_out()

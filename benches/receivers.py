@@ -20,6 +20,7 @@ SLOW_SECONDS = 0.2
 STALL_SECONDS = 120
 
 NGINX_CONFIG = """
+{module}
 daemon off;
 master_process off;
 pid nginx.pid;
@@ -35,7 +36,7 @@ http {{
     uwsgi_temp_path temp;
     server {{
         listen 127.0.0.1:{port} backlog=4096 {tls};
-        return 204;
+        location / {{ {answer} }}
     }}
 }}
 """
@@ -84,7 +85,7 @@ def _accepts(port: int) -> bool:
 
 
 @contextlib.contextmanager
-def nginx(authority: Authority | None = None) -> Iterator[Arrivals]:
+def nginx(authority: Authority | None = None, is_slow: bool = False) -> Iterator[Arrivals]:
     """Answers 204 for very little CPU, and notes times to the millisecond. With an authority, over TLS."""
     program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
     if not program:
@@ -93,7 +94,12 @@ def nginx(authority: Authority | None = None) -> Iterator[Arrivals]:
         directory, port = Path(name), free_port()
         if authority:
             authority.ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(directory / "server.pem")
-        (directory / "nginx.conf").write_text(NGINX_CONFIG.format(port=port, tls=NGINX_TLS if authority else ""))
+        module, answer = "", "return 204;"
+        if is_slow:
+            module = f"load_module {Path(program).parents[1]}/lib/nginx/modules/ngx_http_echo_module.so;"
+            answer = f"echo_read_request_body; echo_sleep {SLOW_SECONDS}; echo;"
+        config = NGINX_CONFIG.format(port=port, tls=NGINX_TLS if authority else "", module=module, answer=answer)
+        (directory / "nginx.conf").write_text(config)
         with subprocess.Popen([program, "-p", directory, "-c", "nginx.conf", "-e", "stderr"]) as server:
             try:
                 wait_for(lambda: _accepts(port), "nginx to listen")

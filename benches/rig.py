@@ -106,8 +106,8 @@ class Rig:
         )
         return ", ".join(f"{name} = {value}" for name, value in shown.items())
 
-    def nginx(self, tls: bool = False) -> Arrivals:
-        return self._stack.enter_context(receivers.nginx(self._authority if tls else None))
+    def nginx(self, tls: bool = False, is_slow: bool = False) -> Arrivals:
+        return self._stack.enter_context(receivers.nginx(self._authority if tls else None, is_slow))
 
     def recorder(self) -> Arrivals:
         return self._stack.enter_context(receivers.recorder())

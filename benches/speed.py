@@ -96,10 +96,10 @@ def sustained(rig: Rig) -> Result:
 
 def slow(rig: Rig) -> Result:
     """A backlog to 50 endpoints that each take 200 ms to answer."""
-    group, messages = rig.group("slow", rig.recorder(), tenants=50), rig.scaled(50_000, least=2000)
+    group, messages = rig.group("slow", rig.nginx(is_slow=True), tenants=50), rig.scaled(50_000, least=2000)
     rate = rig.drain_rate(group, messages)
     ceiling = int(rig.db.value("SHOW hookline.concurrency")) / SLOW_SECONDS
     return Result(
-        f"messages = {messages:,}, tenants = {group.tenants}",
+        f"messages = {messages:,}, tenants = {group.tenants}, to nginx",
         [Figure("deliveries", rate, "/s"), Figure("share of what concurrency allows", rate / ceiling, decimals=2)],
     )

@@ -172,9 +172,9 @@ unpack() {
 }
 
 need_nginx() {
-    if have nginx || [[ -x /usr/sbin/nginx || -x .build/nginx/usr/sbin/nginx ]]; then return; fi
-    # Which of the two has the program depends on the release.
-    unpack .build/nginx nginx nginx-light
+    if [[ -e .build/nginx/usr/lib/nginx/modules/ngx_http_echo_module.so ]] || { have nginx && ! have apt-get; }; then return; fi
+    # Which of the first two has the program depends on the release.
+    unpack .build/nginx nginx nginx-light libnginx-mod-http-echo
 }
 
 need_prometheus() {

@@ -87,7 +87,10 @@ async fn connect_to(server: &Server, access: &Access) -> Attempted<Client> {
         .ignore_discovered_servers()
         // The pool reconnects. Zero would mean for ever.
         .max_reconnects(1)
-        .event_callback(move |event| std::future::ready(drop(heard.send(event))));
+        .event_callback(move |event| {
+            drop(heard.send(event));
+            async {}
+        });
     let options = if server.uses_tls { options } else { options.tls_optional() };
     Ok(Client { client: options.connect(format!("nats://{server}")).await.map_err(connect_failure)?, events })
 }
