@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
+use pgrx::PgTupleDesc;
 use pgrx::pg_sys::{self, Oid};
 
 use super::catalog::Installation;
@@ -39,17 +40,23 @@ pub fn insert<const N: usize>(table: &CStr, rows: impl IntoIterator<Item = [(&'s
         let mut target = pg_sys::ResultRelInfo::default();
         pg_sys::InitResultRelInfo(&mut target, relation, 0, null_mut(), 0);
         pg_sys::ExecOpenIndices(&mut target, false);
+        // The relation cache has simplified the predicates already, which the executor would do once more.
+        for index in (0..target.ri_NumIndices as usize).map(|place| *target.ri_IndexRelationInfo.add(place)) {
+            (*index).ii_PredicateState = pg_sys::ExecInitQual((*index).ii_Predicate, null_mut());
+        }
         pg_sys::AfterTriggerBeginQuery();
         let slot = pg_sys::ExecInitExtraTupleSlot(state, shape, &raw const pg_sys::TTSOpsVirtual);
 
+        let columns = PgTupleDesc::from_pg_unchecked(shape);
+        let place_of = |(name, value): (&CStr, Value)| {
+            let is_it = |column: &pg_sys::FormData_pg_attribute| {
+                column.atttypid == value.oid && CStr::from_ptr(column.attname.data.as_ptr()) == name
+            };
+            let place = columns.iter().position(is_it);
+            (place.unwrap_or_else(|| panic!("{table:?} has no column {name:?} of that type")), value.oid)
+        };
         let mut places = None;
         for row in rows {
-            let place_of = |(name, value): (&CStr, Value)| {
-                let number = pg_sys::SPI_fnumber(shape, name.as_ptr());
-                assert!(number > 0, "{table:?} has no column {name:?}");
-                assert_eq!(pg_sys::SPI_gettypeid(shape, number), value.oid, "{name:?} has another type");
-                (number as usize - 1, value.oid)
-            };
             (*(*slot).tts_ops).clear.expect("every slot can be cleared")(slot);
             std::slice::from_raw_parts_mut((*slot).tts_isnull, (*shape).natts as usize).fill(true);
             for ((_, value), (place, oid)) in row.iter().zip(*places.get_or_insert_with(|| row.map(place_of))) {

@@ -134,7 +134,8 @@ impl<J: Job> Lane<J> {
     /// The claim of the next request, or with `ahead` that of a later one.
     pub fn claim(&self, tenant_in_flight: usize, ahead: usize, now: Time) -> Claim {
         match (self.is_silent(now), tenant_in_flight + ahead, self.in_flight + ahead) {
-            (false, 0..4, _) => Claim::TenantsFirst,
+            (false, 0, _) => Claim::TenantsFirst,
+            (false, 1..4, _) => Claim::TenantsFew,
             (false, ..) => Claim::Answering,
             (true, 0, _) if !self.timed_out => Claim::TenantsFirst,
             (true, _, 0) => Claim::SilentFirst,

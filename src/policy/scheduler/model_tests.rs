@@ -99,11 +99,10 @@ fn whatever_happens_order_and_limits_hold_and_nothing_is_lost() {
 
 #[test]
 fn hanging_endpoints_delay_no_other_tenant() {
-    for (seed, (tenants, answered_before)) in
-        (0..).zip([(1, false), (1, true), (3, true), (20, false), (20, true)].repeat(2))
-    {
+    let cases = [(1, false), (1, true), (3, true), (20, false), (20, true), (24, true)];
+    for (seed, (tenants, answered_before)) in (0..).zip(cases.into_iter().flat_map(|case| [case; 2])) {
         let mut world = World::new(seed, 256);
-        let hanging: Vec<_> = (0..20).map(|index| world.create(index % tenants, OPEN, HEALTHY)).collect();
+        let hanging: Vec<_> = (0..tenants.max(20)).map(|index| world.create(index % tenants, OPEN, HEALTHY)).collect();
         let healthy = world.create(tenants, OPEN, HEALTHY);
         for &index in &hanging {
             world.backlog(index, usize::from(answered_before));

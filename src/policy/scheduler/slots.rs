@@ -6,13 +6,15 @@
 /// The bodies of requests in flight are shared by the same rules as the slots.
 const BODY_BUDGET: usize = 32 << 20;
 /// These stand idle under a backlog, and the other slots of endpoints that answer come free all the time.
-const MAX_KEPT: usize = 12;
+const MAX_KEPT: usize = 16;
 
 /// From the best claim to the worst.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Claim {
-    /// The tenant has nothing under way, or very little and to an endpoint that answers.
+    /// The tenant has nothing under way.
     TenantsFirst,
+    /// It has very little, and the endpoint answers. A few such that begin to hang must not take all that is kept.
+    TenantsFew,
     Answering,
     /// The endpoint has not answered lately, and has nothing under way.
     SilentFirst,
@@ -50,6 +52,7 @@ impl Slots {
         let silent = |sixteenths: usize| shared.min(self.silent.room((limit * sixteenths).div_ceil(16), sixteenths));
         match claim {
             Claim::TenantsFirst => self.all.room(limit, 16),
+            Claim::TenantsFew => self.all.room(limit - kept / 2, 16),
             Claim::Answering => shared,
             Claim::SilentFirst => silent(12),
             Claim::SilentExtra => silent(8),
