@@ -103,11 +103,13 @@ BEGIN
     estimate.delivering := cardinality(hookline_internal.in_flight());
     estimate.oldest_due_at := least(fan_out.oldest, deliveries.oldest);
     estimate.oldest_ready_at := least(fan_out.oldest, deliveries.oldest_ready);
+    -- Not through dead_letters: while statistics say that an index of the dead is empty, each look may read all of it.
     estimate.dead := (
         SELECT coalesce(sum(s.weight), 0)
         FROM hookline_internal.survey('hookline_internal.history', 'status = ''dead''', 'delivery_id DESC') s,
-             LATERAL (SELECT x.delivery_id FROM hookline_internal.history x WHERE x.ctid = s.place OFFSET 0) h,
-             LATERAL (SELECT FROM hookline.dead_letters d WHERE d.id = h.delivery_id OFFSET 0) d);
+             LATERAL (SELECT x.delivery_id FROM hookline_internal.history x WHERE x.ctid = s.place OFFSET 0) h
+        WHERE NOT EXISTS (SELECT FROM hookline_internal.queue r WHERE r.replay_of = h.delivery_id OFFSET 0)
+          AND NOT EXISTS (SELECT FROM hookline_internal.history r WHERE r.replay_of = h.delivery_id OFFSET 0));
     RETURN estimate;
 END
 $$;

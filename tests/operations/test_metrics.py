@@ -145,6 +145,19 @@ def test_a_scrape_reads_no_history_that_ended_well(db):
     assert pages_read_by_a_scrape(db.session()) < while_planning + 50
 
 
+def test_a_scrape_leaves_the_planner_no_choice_of_index_for_each_dead_delivery(db):
+    """With stale statistics it would take one that it has to read whole."""
+    write_history(db, db.create_endpoint(URL).id, 500, with_messages=False, status="'dead'::text")
+    scans = """SELECT sum(pg_stat_get_xact_numscans(indexrelid)) FROM pg_index
+               WHERE indrelid = 'hookline_internal.history'::regclass
+                 AND indexrelid <> 'hookline_internal.history_replays'::regclass"""
+
+    with db.connection.transaction():
+        before = db.value(scans)
+        assert metrics(db)["queue_dead"] == 500
+        assert db.value(scans) - before < 10
+
+
 def test_long_queues_are_estimated_at_a_bounded_cost(db):
     held, beside = (db.create_endpoint(URL, tenant) for tenant in ("held", "beside"))
     db.call("pause")
