@@ -52,7 +52,7 @@ portal: ## Bundle the portal's front end into portal/dist
 	@scripts/setup.sh node
 	scripts/bundle-portal.sh portal/dist
 
-integration: build python ## Run the tests on real clusters; TESTS= takes pytest's arguments
+integration: build python clients ## Run the tests on real clusters; TESTS= takes pytest's arguments
 	@scripts/setup.sh proxy node browser prometheus brokers
 	scripts/with-other-major.sh $(TOOLS)/pytest --numprocesses=3 --dist=loadfile $(TESTS)
 
@@ -67,7 +67,7 @@ bench: release python ## Measure a release build; BENCH= takes the benchmarks' a
 	PATH="$(abspath .build/nginx/usr/sbin):$$PATH" HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) \
 		$(TOOLS)/python -m benches $(BENCH)
 
-lint: ## Check the Rust, Python, TypeScript, CSS, shell and SQL
+lint: lint-crates lint-clients ## Check the Rust, Python, TypeScript, CSS, shell and SQL
 	@scripts/setup.sh build python lint graphile node
 	cargo fmt --check
 	scripts/cargo.sh clippy --features fault-injection --all-targets -- -D warnings
@@ -81,7 +81,6 @@ lint: ## Check the Rust, Python, TypeScript, CSS, shell and SQL
 	$(TOOLS)/shellcheck --external-sources .ci/run scripts/*.sh packaging/*.sh
 	scripts/pgspot.sh
 
-lint: lint-crates lint-clients
 lint-crates:
 	@scripts/setup.sh deny
 	PATH="$(abspath .build/deny/bin):$$PATH" cargo deny --locked --log-level error check licenses bans sources
@@ -110,7 +109,6 @@ release: ## Build the library for use
 python:
 	@scripts/setup.sh python
 
-integration: clients
 clients:
 	@scripts/setup.sh clients pgbouncer package
 	cargo build $(RUST_EXAMPLE) --locked --target-dir target

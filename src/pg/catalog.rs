@@ -42,6 +42,15 @@ pub fn extension_oid() -> Option<Oid> {
     Some(unsafe { pg_sys::get_extension_oid(c"hookline".as_ptr(), true) }).filter(|oid| *oid != Oid::INVALID)
 }
 
+pub(super) fn internal_relation(name: &CStr) -> Oid {
+    // SAFETY: callers are in a transaction, and these are catalog lookups.
+    let oid = unsafe {
+        pg_sys::get_relname_relid(name.as_ptr(), pg_sys::get_namespace_oid(c"hookline_internal".as_ptr(), false))
+    };
+    assert!(oid != Oid::INVALID, "{name:?} is missing from hookline_internal");
+    oid
+}
+
 impl Installation {
     /// Raises an error if the extension is not there.
     pub fn current() -> Self {
@@ -55,8 +64,7 @@ impl Installation {
                 pg_sys::CacheRegisterRelcacheCallback(Some(on_invalidation), Datum::null());
             }
             let (extension, generation) = (pg_sys::get_extension_oid(c"hookline".as_ptr(), false), GENERATION.get());
-            let schema = pg_sys::get_namespace_oid(c"hookline_internal".as_ptr(), false);
-            let anchor = pg_sys::get_relname_relid(c"settings".as_ptr(), schema);
+            let anchor = internal_relation(c"settings");
             let row = pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::RELOID as i32, anchor.into());
             assert!(!row.is_null(), "the table hookline_internal.settings is missing");
             let owner = (*pg_sys::GETSTRUCT(row).cast::<pg_sys::FormData_pg_class>()).relowner;

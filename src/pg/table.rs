@@ -4,20 +4,11 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use pgrx::PgTupleDesc;
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys;
 
-use super::catalog::Installation;
+use super::catalog::{Installation, internal_relation};
 use super::transaction;
 use super::value::{Tid, Value};
-
-fn internal_relation(name: &CStr) -> Oid {
-    // SAFETY: callers are in a transaction, and these are catalog lookups.
-    let oid = unsafe {
-        pg_sys::get_relname_relid(name.as_ptr(), pg_sys::get_namespace_oid(c"hookline_internal".as_ptr(), false))
-    };
-    assert!(oid != Oid::INVALID, "{name:?} is missing from hookline_internal");
-    oid
-}
 
 pub fn next_number(sequence: &CStr) -> i64 {
     let arguments = [Some(internal_relation(sequence).into())];

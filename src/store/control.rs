@@ -111,10 +111,12 @@ pub fn rules_for_use() -> Rc<Rules> {
     if let Some((_, rules)) = CACHED.with_borrow(Clone::clone).filter(|(cached_for, _)| *cached_for == installation) {
         return rules;
     }
-    let (control, known_types) = as_owner(|| (Control::read(), KnownTypes::read()));
-    let settings = as_owner(|| control.settings());
-    let rules = Rc::new(Rules { settings, known_types, newest_version: control.newest_version });
-    match control.home {
+    let (rules, home) = as_owner(|| {
+        let control = Control::read();
+        let (settings, newest_version) = (control.settings(), control.newest_version);
+        (Rc::new(Rules { settings, known_types: KnownTypes::read(), newest_version }), control.home)
+    });
+    match home {
         Home::Here | Home::Moved => CACHED.set(Some((installation, rules.clone()))),
         Home::Unused => as_owner(claim_home),
         _ if WARNED_IN.replace(transaction::started_at()) == transaction::started_at() => {}
