@@ -10,7 +10,6 @@ use crate::pg::encoding::can_hold;
 use crate::pg::report;
 use crate::pg::transaction::now;
 use crate::policy::error::{self, Code};
-use crate::policy::sealing;
 use crate::policy::settings::Settings;
 use crate::portal::input;
 use crate::portal::routes::{Limit, SESSION};
@@ -23,11 +22,7 @@ use crate::store::portal;
 pub fn open_keys() -> error::Result<Vec<String>> {
     let trouble =
         |problem: String| Code::Unavailable.error(problem, "Check the file that hookline.encryption_keys_file names.");
-    let open = |stored: &String| match sealing::key_id(stored) {
-        Some(id) => vault().keyring_for(id).map_err(|failure| failure.message)?.open(stored),
-        None => Ok(stored.clone()),
-    };
-    portal::live_keys().iter().map(|stored| open(stored).map_err(trouble)).collect()
+    portal::live_keys().iter().map(|stored| vault().open(stored).map_err(|failure| trouble(failure.message))).collect()
 }
 
 fn authenticate(token: &str, keys: &[String]) -> Result<Claims, Refusal> {

@@ -1,6 +1,10 @@
 """A worker lives within its descriptor limit, and blames no endpoint for it."""
 
+import re
+from pathlib import Path
+
 from tests.harness import Reply
+from tests.harness.listener import Listener
 
 HOSTS = 5000
 
@@ -25,3 +29,12 @@ def test_thousands_of_hosts_give_no_false_failure(make_cluster, make_receiver):
     assert len({request.headers["host"] for request in receiver.requests()}) == receiver.count() == HOSTS
     assert db.wait_workers() == workers
     assert "file descriptors" not in cluster.log()
+
+
+def test_no_table_of_descriptors_has_to_grow_under_a_burst_of_connections(make_cluster):
+    db = make_cluster(rlimits={"nofile": 2048}).create_database()
+    with Listener(db).running() as listener:
+        db.send()
+        db.wait_drained()
+        for pid in [listener.pid(), *db.wait_workers()]:
+            assert re.search(r"FDSize:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1] == "2048"

@@ -1,6 +1,8 @@
 """GUCs take effect on reload, under load, and lose nothing."""
 
 import contextlib
+import os
+import signal
 
 import pytest
 
@@ -107,3 +109,29 @@ def test_a_guard_that_cannot_be_read_holds_all_delivery_until_it_is_corrected(db
         holds_for(lambda: receiver.count() == 0, "the silence")
 
     assert db.wait_status(message_id)[0].attempts == 1
+
+
+def test_a_worker_that_missed_the_signal_while_it_started_follows_the_launcher(make_cluster, receiver):
+    cluster = make_cluster()
+    db = cluster.create_database()
+    db.create_endpoint(receiver.url())
+    db.wait_status(db.send())
+    cluster.config["hookline.deny_cidrs"] = "not a range"
+    cluster.write_config()
+
+    os.kill(cluster.launcher_pid(), signal.SIGHUP)
+
+    db.wait("SELECT state = 'failing' FROM hookline.workers")
+
+
+def test_a_new_worker_applies_no_edit_that_was_never_reloaded(make_cluster, receiver):
+    cluster = make_cluster()
+    cluster.reload({"hookline.concurrency": 100})
+    cluster.create_database().wait_workers()
+    cluster.config["hookline.deny_cidrs"] = "127.0.0.0/8"
+    cluster.write_config()
+
+    db = cluster.create_database()
+    db.create_endpoint(receiver.url())
+
+    assert db.wait_status(db.send())[0].attempts == 1

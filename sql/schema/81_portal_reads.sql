@@ -1,4 +1,5 @@
 -- What the portal's GET routes answer. The library has checked the token, and the form of the input.
+-- These are STABLE so that each answer comes from one snapshot.
 
 CREATE TYPE hookline_internal.portal_input AS (
     tenant_id       text,
@@ -14,7 +15,7 @@ CREATE TYPE hookline_internal.portal_input AS (
 );
 
 CREATE FUNCTION hookline_internal.own_endpoint(input hookline_internal.portal_input) RETURNS hookline.endpoints
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     endpoint hookline.endpoints;
 BEGIN
@@ -27,7 +28,7 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.own_delivery(input hookline_internal.portal_input) RETURNS hookline.deliveries
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     delivery hookline.deliveries;
 BEGIN
@@ -56,7 +57,7 @@ $$;
 -- Here and below, "x = ANY (one value) ORDER BY x, id" leaves the planner no index but the one on (x, id). With "x =" it
 -- may walk all ids instead, whenever its statistics say that x is common.
 CREATE FUNCTION hookline_internal.endpoint_json(endpoint hookline.endpoints, editable text[]) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shown text[] := editable || '{id, url, description, event_types, status, disabled_reason, disabled_at, circuit_state,
         circuit_open_until, consecutive_failures, failing_since, verified_at, signing, auth_type, header_names, has_tls,
@@ -93,7 +94,7 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.delivery_json(delivery hookline.deliveries) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN to_jsonb(delivery) - '{tenant_id, last_error}'::text[] || jsonb_build_object(
         'replayed_by', greatest((SELECT max(q.id || '') FROM hookline_internal.queue q WHERE q.replay_of = delivery.id),
@@ -130,7 +131,7 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.portal_list_endpoints(input hookline_internal.portal_input) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     before timestamptz := coalesce(replace(split_part(input.cursor, '.', 1), '_', '.')::timestamptz, 'infinity');
     candidates refcursor;
@@ -149,14 +150,14 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.portal_get_endpoint(input hookline_internal.portal_input) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN hookline_internal.endpoint_json(hookline_internal.own_endpoint(input), input.editable);
 END
 $$;
 
 CREATE FUNCTION hookline_internal.portal_list_deliveries(input hookline_internal.portal_input) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     wanted_status text := input.fields ->> 'status';
     leading_column text := (SELECT name FROM unnest('{message_id, endpoint_id, tenant_id}'::text[]) name
@@ -196,7 +197,7 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.portal_get_delivery(input hookline_internal.portal_input) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     delivery hookline.deliveries := hookline_internal.own_delivery(input);
 BEGIN
@@ -207,7 +208,7 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.portal_list_attempts(input hookline_internal.portal_input) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     delivery hookline.deliveries := hookline_internal.own_delivery(input);
     candidates refcursor;
@@ -233,7 +234,7 @@ SELECT m.id, m.tenant_id, m.event_type, greatest(m.created_at, m.deliver_at) AS 
 FROM hookline_internal.messages m;
 
 CREATE FUNCTION hookline_internal.own_message(tenant_id text, id text) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     message jsonb := (SELECT to_jsonb(m)
                       FROM (SELECT x.id, x.event_type, x.subject, x.created_at, x.erased_at, x.is_test
@@ -248,7 +249,7 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.portal_list_messages(input hookline_internal.portal_input) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     candidates refcursor;
     page record;
@@ -265,7 +266,7 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.portal_get_message(input hookline_internal.portal_input) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN hookline_internal.own_message(input.tenant_id, input.id) || jsonb_build_object('body', (
         SELECT m.body FROM hookline_internal.messages m WHERE m.id = input.id AND m.tenant_id = input.tenant_id));
@@ -273,7 +274,7 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.portal_list_event_types(input hookline_internal.portal_input) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     candidates refcursor;
     page record;
@@ -288,7 +289,7 @@ END
 $$;
 
 CREATE FUNCTION hookline_internal.portal_get_stats(input hookline_internal.portal_input) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     endpoint text := input.fields ->> 'endpoint_id';
     since timestamptz := coalesce((input.fields ->> 'since')::timestamptz, statement_timestamp() - interval '24 hours');

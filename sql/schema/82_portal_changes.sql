@@ -183,8 +183,8 @@ BEGIN
     IF delivery.status = 'cancelled' THEN
         PERFORM hookline_internal.refuse('cancelled', 'a cancelled delivery cannot be retried');
     END IF;
-    RETURN hookline_internal.portal_get_delivery(
-        jsonb_populate_record(input, jsonb_build_object('id', hookline.retry_delivery(delivery.id))));
+    input.id := hookline.retry_delivery(delivery.id);
+    RETURN hookline_internal.portal_get_delivery(input);
 END
 $$;
 

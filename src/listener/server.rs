@@ -19,10 +19,11 @@ use super::config::Config;
 use super::connections::Connections;
 use super::desk::Desk;
 use super::routes::Client;
+use crate::transport::descriptors;
 
-const MAX_CONNECTIONS: u64 = 1024;
+const MAX_CONNECTIONS: usize = 1024;
 /// For Postgres's own files, of which it keeps fewer open when there are no more to be had.
-const RESERVED_DESCRIPTORS: u64 = 256;
+const RESERVED_DESCRIPTORS: usize = 256;
 const BACKLOG: u32 = 4096;
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const SWEEP_GAP: Duration = Duration::from_secs(1);
@@ -41,10 +42,10 @@ impl Server {
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let port = runtime.block_on(async { socket.listen(BACKLOG) })?;
-        let descriptors = rlimit::increase_nofile_limit(MAX_CONNECTIONS * 2 + RESERVED_DESCRIPTORS)?;
+        let descriptors = descriptors::make_room(MAX_CONNECTIONS * 2 + RESERVED_DESCRIPTORS)?;
         let most = descriptors.saturating_sub(RESERVED_DESCRIPTORS).max(descriptors / 4).min(MAX_CONNECTIONS);
         let (sender, config) = watch::channel(config);
-        let serve = move || runtime.block_on(accept(port, config, desk, Connections::new(most as usize)));
+        let serve = move || runtime.block_on(accept(port, config, desk, Connections::new(most)));
         std::thread::Builder::new().name("hookline-http".into()).spawn(serve)?;
         Ok(Self(sender))
     }

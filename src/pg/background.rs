@@ -2,8 +2,11 @@
 
 use std::ffi::c_char;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pgrx::pg_sys::{self, BgwHandleStatus, Datum};
+
+use super::{process, registry};
 
 /// What a dynamic worker is told when it starts.
 pub type Orders = [u32; 4];
@@ -49,10 +52,29 @@ pub fn register_permanent(kind: &str, entry: &str) {
     unsafe { pg_sys::RegisterBackgroundWorker(&mut describe(kind, kind, entry, 1)) };
 }
 
-pub fn my_orders() -> Orders {
+/// The orders, and the count of reloads when they were given.
+fn my_words() -> [u32; 5] {
     // SAFETY: only background workers call this, and their entry lives as long as they do.
     let extra = unsafe { (*pg_sys::MyBgworkerEntry).bgw_extra };
     std::array::from_fn(|word| u32::from_ne_bytes(std::array::from_fn(|byte| extra[word * 4 + byte] as u8)))
+}
+
+pub fn my_orders() -> Orders {
+    let [orders @ .., _] = my_words();
+    orders
+}
+
+/// Reads the configuration files if the server has, and says whether it did. Postgres discards a SIGHUP that comes while
+/// a worker starts, so until its first reload a worker also goes by the launcher's.
+pub fn follow_reload() -> bool {
+    static HAS_RELOADED: AtomicBool = AtomicBool::new(false);
+    let [.., known] = my_words();
+    if !HAS_RELOADED.load(Relaxed) && registry::reloads() != known {
+        process::ask_to_reload();
+    }
+    let has_reloaded = process::reload_if_asked();
+    HAS_RELOADED.fetch_or(has_reloaded, Relaxed);
+    has_reloaded
 }
 
 /// A worker that is never restarted. Its start and end set the latch of the process that asked for it.
@@ -62,7 +84,7 @@ impl Child {
     /// None if no worker slot is free.
     pub fn start(kind: &str, name: &str, entry: &str, orders: Orders) -> Option<Self> {
         let mut worker = describe(kind, name, entry, pg_sys::BGW_NEVER_RESTART);
-        fill(&mut worker.bgw_extra, orders.into_iter().flat_map(u32::to_ne_bytes));
+        fill(&mut worker.bgw_extra, orders.into_iter().chain([registry::reloads()]).flat_map(u32::to_ne_bytes));
         worker.bgw_notify_pid = std::process::id() as i32;
         let mut handle = null_mut();
         // SAFETY: the description is complete. The handle is made in memory that only `drop` frees.

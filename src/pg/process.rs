@@ -79,6 +79,10 @@ pub fn is_asked_to_stop() -> bool {
     STOP.load(Ordering::Relaxed)
 }
 
+pub(super) fn ask_to_reload() {
+    RELOAD.store(true, Ordering::Relaxed);
+}
+
 pub fn is_asked_to_reload() -> bool {
     RELOAD.load(Ordering::Relaxed)
 }

@@ -51,6 +51,7 @@ pub struct LauncherSlot {
     pid: u32,
     has_started: bool,
     out_of_slots: bool,
+    reloads: u32,
     /// Databases that have the extension and no worker.
     wanted: Bounded<Oid, 64>,
     wanted_overflowed: bool,
@@ -202,6 +203,15 @@ pub fn launcher_state() -> (bool, bool) {
 
 pub fn launcher_pid() -> u32 {
     locked(|launcher, _| launcher.pid).unwrap_or_default()
+}
+
+/// How often launchers have reloaded the configuration.
+pub fn reloads() -> u32 {
+    locked(|launcher, _| launcher.reloads).unwrap_or_default()
+}
+
+pub fn count_reload() {
+    locked(|launcher, _| launcher.reloads = launcher.reloads.wrapping_add(1));
 }
 
 /// None says that the listener is serving.

@@ -3,6 +3,7 @@
 pub mod attempt;
 mod client;
 mod clients;
+pub mod descriptors;
 pub mod destinations;
 pub mod failure;
 pub mod guard;

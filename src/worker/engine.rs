@@ -26,6 +26,7 @@ use crate::policy::time::Time;
 use crate::policy::versions::Versions;
 use crate::server_config;
 use crate::store::control::{self, Control, Home};
+use crate::transport::descriptors;
 use crate::transport::io_thread::IoThread;
 use crate::transport::network::Network;
 
@@ -38,7 +39,7 @@ const SWEEP_WITHOUT_PREPARED: Duration = Duration::from_secs(30);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
 const MAX_RELEASING_TENANTS: usize = 16;
-const WANTED_DESCRIPTORS: u64 = 16_384;
+const WANTED_DESCRIPTORS: usize = 16_384;
 /// For Postgres's own files.
 const RESERVED_DESCRIPTORS: usize = 256;
 
@@ -72,6 +73,7 @@ pub struct Engine {
     pub share: Share,
     seat: Seat,
     extension: Oid,
+    descriptors: usize,
     pub mode: Mode,
     pub configured: BTreeMap<String, String>,
     pub settings: Settings,
@@ -117,6 +119,7 @@ impl Engine {
             share,
             seat,
             extension,
+            descriptors: descriptors::make_room(WANTED_DESCRIPTORS)?,
             mode: Mode::Starting,
             configured: BTreeMap::new(),
             settings: Settings::default(),
@@ -155,9 +158,7 @@ impl Engine {
 
     /// Open connections were checked under the old rules, so they go with them.
     pub fn configure_network(&mut self) {
-        let descriptors =
-            rlimit::increase_nofile_limit(WANTED_DESCRIPTORS).unwrap_or(1024).min(WANTED_DESCRIPTORS) as usize;
-        let sockets = descriptors.saturating_sub(RESERVED_DESCRIPTORS).max(descriptors / 4);
+        let sockets = self.descriptors.saturating_sub(RESERVED_DESCRIPTORS).max(self.descriptors / 4);
         let concurrency = (gucs::CONCURRENCY.get() as usize).min(sockets * 2 / 3).max(1);
         self.scheduler.set_concurrency(concurrency);
         let kept_sockets = (sockets * 7 / 8).min(concurrency + 1024);

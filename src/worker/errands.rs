@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::pg::background::Child;
+use crate::pg::background::{self, Child};
 use crate::pg::pipe::{Closed, Pipe};
 use crate::pg::process;
 use crate::policy::time::Time;
@@ -163,7 +163,7 @@ impl<L: Copy + Eq + Hash, K> Errands<L, K> {
 pub fn serve<T: DeserializeOwned, A: Serialize>(pipe: &mut Pipe, answer: impl Fn(T) -> A) -> Result<(), Closed> {
     let wait = || process::wait(None, Duration::from_secs(1));
     loop {
-        process::reload_if_asked();
+        background::follow_reload();
         let Some(message) = pipe.try_receive()? else {
             wait();
             continue;

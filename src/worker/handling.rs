@@ -58,7 +58,7 @@ impl Runner {
 
     fn must_stop(&self) -> bool {
         pgrx::check_for_interrupts!();
-        process::reload_if_asked();
+        background::follow_reload();
         !gucs::ENABLED.get() || self.tally.as_ref().is_some_and(|tally| tally.is_time_up.load(Relaxed))
     }
 

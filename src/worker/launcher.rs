@@ -141,7 +141,9 @@ fn main() {
     registry::become_launcher();
     let (mut launcher, mut posts) = (Launcher::default(), Port::ALL.map(ListenerPost::new));
     while !process::is_asked_to_stop() {
-        process::reload_if_asked();
+        if process::reload_if_asked() {
+            registry::count_reload();
+        }
         let is_short = transaction::run(catalog::servable_databases).is_ok_and(|databases| {
             posts.iter_mut().fold(false, |is_short, post| post.staff(&databases) | is_short)
                 | launcher.staff(&databases)

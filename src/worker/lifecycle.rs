@@ -13,7 +13,7 @@ use super::worker_name;
 use crate::pg::registry::{self, Counts, Mail, Seat, Status};
 use crate::pg::tally::SharedTally;
 use crate::pg::transaction::{self, SAFE_SEARCH_PATH, now};
-use crate::pg::{catalog, gucs, locks, planner, process, report};
+use crate::pg::{background, catalog, gucs, locks, planner, process, report};
 use crate::policy::settings::Retention;
 use crate::policy::shard::Share;
 use crate::policy::time::{MINUTE, Time};
@@ -131,7 +131,7 @@ impl Worker {
     /// Waits for whoever has them: a worker on its way out, or a run of `process()`.
     fn own_shards(&mut self) -> bool {
         while !locks::try_own_shards(&self.share.shards()) {
-            process::reload_if_asked();
+            background::follow_reload();
             let residents_have_come = || registry::workers().iter().any(|worker| worker.is_resident);
             if self.grace_to_stop().is_some() || matches!(self.duty, Duty::OneRun(_)) && residents_have_come() {
                 return false;
@@ -162,7 +162,7 @@ impl Worker {
     fn serve(&mut self, engine: &mut Engine) {
         engine.tracer.configure();
         while engine.mode != Mode::Dropped {
-            if process::reload_if_asked() {
+            if background::follow_reload() {
                 engine.configure_network();
                 engine.tracer.configure();
             }

@@ -207,7 +207,7 @@ fn main() {
     };
     let (mut tick_at, mut poll_at) = (Instant::now(), Instant::now());
     loop {
-        let has_reloaded = process::reload_if_asked();
+        let has_reloaded = background::follow_reload();
         if has_reloaded && server_config::listener_place(my_port()) != place {
             return;
         }

@@ -91,7 +91,7 @@ class Cluster:
 
     def start(self) -> "Cluster":
         assert not self.running, "the cluster is already running"
-        self._write_config()
+        self.write_config()
         limits = [f"--{name}={value}" for name, value in self.rlimits.items()]
         with self.log_path.open("ab") as log:
             self._postmaster = subprocess.Popen(
@@ -137,7 +137,7 @@ class Cluster:
     def reload(self, config: Config | None = None) -> None:
         """Changes GUCs and returns once the postmaster has told every process; a worker acts on it soon after."""
         self.config.update(config or {})
-        self._write_config()
+        self.write_config()
         loaded = self.admin.value("SELECT pg_conf_load_time()")
         self.admin.execute("SELECT pg_reload_conf()")
         self.admin.wait("SELECT pg_conf_load_time() > %s", [loaded])
@@ -241,7 +241,7 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _write_config(self) -> None:
+    def write_config(self) -> None:
         lines = []
         for name, value in self.config.items():
             if value is not None:

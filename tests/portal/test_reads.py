@@ -1,5 +1,6 @@
 """Lists, their filters and cursors, and what a customer is not told."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -193,3 +194,24 @@ def test_a_long_queue_is_not_read_whole(make_cluster, receiver):
             before, answer = db.value(read), portal.get(path)
             assert db.value(read) - before <= most_rows, path
     assert (answer["pending"], answer["is_cut_short"]) == (50_000, True)
+
+
+def test_an_answer_does_not_mix_what_was_before_and_after_a_commit(shared, application, receiver, tenant):
+    portal = Portal(sql_door(application), shared.call("portal_token", tenant))
+    endpoint = shared.create_endpoint(receiver.url(), tenant).id
+    with ThreadPoolExecutor() as pool, shared.connect(autocommit=False) as verifier:
+        verifier.execute("LOCK hookline_internal.verifications")
+        answer = pool.submit(portal.get, f"endpoints/{endpoint}")
+        shared.wait("SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'relation' AND query ~ 'portal_req'")
+        verifier.execute("UPDATE hookline_internal.endpoints SET verified_at = now() WHERE id = %s", [endpoint])
+        verifier.execute(
+            """INSERT INTO hookline_internal.verifications (endpoint_id, tenant_id, url, requested_at, finished_at)
+               VALUES (%s, %s, %s, now(), now())""",
+            [endpoint, tenant, receiver.url()],
+        )
+
+    assert (answer.result()["verified_at"], answer.result()["verification"]) == (None, None)
+    assert portal.get(f"endpoints/{endpoint}")["verification"]["status"] == "succeeded"
+    # Only a volatile function takes further snapshots. Revealing a secret writes to the audit log.
+    volatile = "SELECT proname FROM pg_proc WHERE proname ~ %s AND provolatile = 'v'"
+    assert shared.column(volatile, ["^portal_(get|list)_|^(endpoint|delivery|attempt)_json$"]) == ["portal_get_secret"]
