@@ -13,6 +13,14 @@ BEGIN
     FOREACH relation IN ARRAY '{hookline_internal.messages, hookline_internal.history, hookline_internal.inbox_events}'::regclass[] LOOP
         EXECUTE format('ALTER TABLE %s SET (vacuum_truncate = off)', relation);
     END LOOP;
+    -- Their keys hardly repeat, and the search for repeats before each page split is wasted.
+    FOREACH relation IN ARRAY '{hookline_internal.messages_by_tenant, hookline_internal.queue_by_tenant,
+                                hookline_internal.queue_by_endpoint, hookline_internal.queue_due,
+                                hookline_internal.history_by_delivery, hookline_internal.history_attempts_by_tenant,
+                                hookline_internal.history_attempts_by_endpoint, hookline_internal.history_ends_by_tenant,
+                                hookline_internal.history_ends_by_endpoint}'::regclass[] LOOP
+        EXECUTE format('ALTER INDEX %s SET (deduplicate_items = off)', relation);
+    END LOOP;
 
     FOR relation IN
         SELECT oid FROM pg_class
