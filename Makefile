@@ -59,8 +59,8 @@ integration: build python clients ## Run the tests on real clusters; TESTS= take
 smoke: regress ## Check quickly that this server version works
 	$(TOOLS)/pytest $(SMOKE_TESTS)
 
-soak: build python ## Run the crash test at full length
-	HOOKLINE_SOAK=1 $(TOOLS)/pytest tests/test_crash.py
+soak: release python ## Run the crash test at full length, on a release build
+	HOOKLINE_SOAK=1 HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) $(TOOLS)/pytest tests/test_crash.py
 
 bench: release python ## Measure a release build; BENCH= takes the benchmarks' arguments
 	@scripts/setup.sh nginx graphile brokers
