@@ -9,7 +9,7 @@ DEBUG_LIBRARY := .build/debug/libhookline.so
 RELEASE_LIBRARY := .build/release/libhookline.so
 STAGE := .build/stage
 RUST_EXAMPLE := --manifest-path examples/clients/rust/Cargo.toml
-SMOKE_TESTS := tests/test_delivery.py tests/test_transactions.py
+SMOKE_TESTS := tests/test_delivery.py tests/test_transactions.py tests/test_failing_writes.py
 
 export HOOKLINE_LIBRARY := $(abspath $(DEBUG_LIBRARY))
 

@@ -39,7 +39,8 @@ def db(idle_cluster):
     with fresh_database(idle_cluster) as database:
         roles_before = set(database.column(roles))
         yield database
-        assert set(idle_cluster.resolver.lookups()) <= {"hooks.test"}
+        # Before version 15, the server looks up localhost for its statistics collector.
+        assert set(idle_cluster.resolver.lookups()) <= {"hooks.test", "localhost"}
     idle_cluster.admin.execute("ALTER SYSTEM RESET ALL")
     for role in set(idle_cluster.admin.column(roles)) - roles_before:
         idle_cluster.admin.execute(f"DROP ROLE {role}")

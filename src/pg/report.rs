@@ -41,5 +41,7 @@ pub fn warn(message: &str, hint: &str) {
 }
 
 pub fn log(message: &str) {
-    pgrx::log!("{}", storable(message));
+    // On PostgreSQL 13, `pgrx::log!` ranks LOG below WARNING, and so drops it under the default log_min_messages.
+    ErrorReport::new(PgSqlErrorCode::ERRCODE_SUCCESSFUL_COMPLETION, storable(message), "hookline")
+        .report(PgLogLevel::LOG);
 }
