@@ -36,6 +36,29 @@ def test_delivery_is_shown_as_delivering_while_its_request_is_out(db, receiver):
     assert (during.id, during.attempts, during.completed_at) == (after.id, 0, None)
 
 
+@pytest.mark.parametrize(
+    "is_delivering",
+    [
+        "SELECT status = 'delivering' FROM hookline.deliveries WHERE message_id = %(id)s",
+        "SELECT state = 'delivering' FROM hookline.explain_message(%(id)s)",
+        "SELECT delivering > 0 FROM hookline.queue",
+        "SELECT delivering > 0 FROM hookline.stats()",
+    ],
+    ids=["deliveries", "explain_message", "queue", "stats"],
+)
+def test_an_attempt_that_is_recorded_is_no_longer_under_way(db, receiver, is_delivering):
+    """What the worker shows in shared memory lags behind its commits by milliseconds, so this polls without a pause."""
+    db.configure(circuit_failures=0)
+    db.create_endpoint(receiver.script("/", 500), retry_policy={"kind": "fixed", "delay": "1h"})
+    once_recorded = f"SELECT ({is_delivering}) FROM hookline.attempts WHERE message_id = %(id)s"
+
+    for _ in range(100):
+        message = {"id": db.send()}
+        while not (seen := db.column(once_recorded, message)):
+            pass
+        assert seen == [False]
+
+
 def test_workers_counts_what_was_done(db, receiver):
     db.create_endpoint(receiver.script("/", 500, 200), retry_policy={"kind": "fixed", "delay": "0s"})
     db.send_many(3)

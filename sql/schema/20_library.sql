@@ -24,6 +24,7 @@ LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'hookline_absence';
 CREATE FUNCTION hookline_internal.readable(bytes bytea) RETURNS text
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'hookline_readable';
 
+-- Each is `id:attempts` of a delivery, and so stops matching the row as soon as the attempt is recorded.
 CREATE FUNCTION hookline_internal.in_flight() RETURNS text[]
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hookline_in_flight';
 

@@ -40,8 +40,8 @@ WHERE status IS NOT NULL;
 
 CREATE VIEW hookline.deliveries AS
 SELECT id, message_id, endpoint_id, tenant_id, event_type,
-       CASE WHEN status = 'pending' AND id IN (SELECT unnest(hookline_internal.in_flight())) THEN 'delivering' ELSE status END
-           AS status,
+       CASE WHEN status = 'pending' AND id || ':' || attempts::text IN (SELECT unnest(hookline_internal.in_flight()))
+            THEN 'delivering' ELSE status END AS status,
        attempts, next_attempt_at, last_error, completed_at, replay_of, created_at
 FROM hookline_internal.deliveries;
 
@@ -67,7 +67,7 @@ SELECT * FROM json_to_recordset(hookline_internal.effective_settings())
 -- Open deliveries, each with what keeps it from being sent, if anything does.
 CREATE VIEW hookline_internal.holds AS
 SELECT q.id, q.tenant_id, q.ctid AS place, coalesce(q.due_at, q.created_at) AS due_at,
-       q.id IN (SELECT unnest(hookline_internal.in_flight())) AS delivering,
+       q.id || ':' || q.attempts::text IN (SELECT unnest(hookline_internal.in_flight())) AS delivering,
        CASE WHEN e.status <> 'enabled' THEN e.status
             WHEN e.verified_at IS NULL AND NOT q.is_test
                  AND (SELECT value::boolean FROM hookline.settings WHERE name = 'require_verified_endpoints') THEN 'unverified'

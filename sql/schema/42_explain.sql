@@ -27,7 +27,8 @@ BEGIN
         WHEN standstill.state IS NOT NULL THEN standstill.state
         WHEN queued.due_at > clock_timestamp() THEN 'retrying'
         WHEN (SELECT count(*) FROM hookline_internal.queue q
-              WHERE q.id = ANY (hookline_internal.in_flight()) AND q.endpoint_id = endpoint.id) >= max_in_flight THEN 'at_capacity'
+              WHERE q.id = ANY (ARRAY(SELECT split_part(unnest(hookline_internal.in_flight()), ':', 1)))
+                AND q.endpoint_id = endpoint.id) >= max_in_flight THEN 'at_capacity'
         WHEN queued.attempts = 0 AND flush_at > clock_timestamp() THEN 'batching'
         WHEN endpoint.rate_limit IS NOT NULL THEN 'rate_limited'
         ELSE 'due' END);

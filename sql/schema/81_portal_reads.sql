@@ -175,10 +175,10 @@ BEGIN
     OPEN candidates FOR EXECUTE format($query$
         SELECT d.id, d.tenant_id = $4 AND d.endpoint_id = coalesce($5 ->> 'endpoint_id', d.endpoint_id)
                      AND d.event_type = coalesce($5 ->> 'event_type', d.event_type)
-                     AND CASE $5 ->> 'status' WHEN 'succeeded' THEN d.status = 'succeeded'
-                                              WHEN 'delivering' THEN d.id IN (SELECT unnest(hookline_internal.in_flight()))
-                                              WHEN 'pending' THEN d.id NOT IN (SELECT unnest(hookline_internal.in_flight()))
-                                              ELSE true END
+                     AND CASE WHEN $3 = 'succeeded' THEN d.status = 'succeeded'
+                              WHEN $3 IN ('pending', 'delivering') THEN ($3 = 'delivering') =
+                                  (d.id || ':' || d.attempts::text IN (SELECT unnest(hookline_internal.in_flight())))
+                              ELSE true END
         FROM (%2$s) d
         WHERE d.%1$I = ANY ($1) AND d.id < $2 ORDER BY d.%1$I DESC, d.id DESC LIMIT 5000$query$,
         leading_column,

@@ -75,7 +75,10 @@ pub fn runtime(_: &Call) -> Result<Value> {
 
 pub fn in_flight(_: &Call) -> Result<Value> {
     Ok(Value::array(
-        registry::workers().iter().flat_map(|worker| &worker.in_flight).map(|ulid| format_id("dlv", *ulid)),
+        registry::workers()
+            .iter()
+            .flat_map(|worker| &worker.in_flight)
+            .map(|flight| format!("{}:{}", format_id("dlv", flight.delivery), flight.attempts)),
     ))
 }
 

@@ -92,6 +92,13 @@ pub struct Status {
     pub cannot_prune: bool,
 }
 
+#[derive(Clone, Copy)]
+pub struct InFlight {
+    pub delivery: u128,
+    /// Those recorded before this one. The list lags behind commits, and this tells an entry that is out of date.
+    pub attempts: i32,
+}
+
 pub struct WorkerSlot {
     /// Zero while the slot is free.
     pid: u32,
@@ -102,7 +109,7 @@ pub struct WorkerSlot {
     started_at: Time,
     status: Status,
     last_error: Bounded<u8, 500>,
-    in_flight: Bounded<u128, MAX_CONCURRENCY>,
+    in_flight: Bounded<InFlight, MAX_CONCURRENCY>,
     /// Tenants with new work, each ended by a NUL.
     tenants: Bounded<u8, 8192>,
     sweep: bool,
@@ -129,7 +136,7 @@ pub struct Worker {
     pub is_resident: bool,
     pub started_at: Time,
     pub status: Status,
-    pub in_flight: Vec<u128>,
+    pub in_flight: Vec<InFlight>,
     pub last_error: Option<String>,
 }
 
@@ -326,7 +333,7 @@ impl Seat {
         self.with_slot(|slot| std::mem::take(&mut slot.has_change)).unwrap_or_default()
     }
 
-    pub fn publish(&self, status: Status, in_flight: &[u128]) {
+    pub fn publish(&self, status: Status, in_flight: &[InFlight]) {
         self.with_slot(|slot| {
             slot.status = status;
             slot.in_flight.replace(in_flight);

@@ -254,7 +254,7 @@ impl Worker {
                 .flights
                 .values()
                 .flat_map(|flight| &flight.job.members)
-                .map(|member| member.delivery.ulid)
+                .map(|member| registry::InFlight { delivery: member.delivery.ulid, attempts: member.delivery.attempts })
                 .collect::<Vec<_>>(),
         );
         None
