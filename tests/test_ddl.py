@@ -125,12 +125,12 @@ def test_rounds_of_drop_and_create_extension_under_load(make_cluster, receiver):
 
     def lane(name):
         db = cluster.create_database(name)
+        db.execute("SET lock_timeout = '3s'")
         with Load(db, batch=5) as load:
             for number in range(ROUNDS):
                 db.create_endpoint(receiver.url(f"/{name}/{number}"))
                 receiver.wait(5, f"/{name}/{number}")
-                with within(3):
-                    db.execute("DROP EXTENSION hookline")
+                db.execute("DROP EXTENSION hookline")
                 db.execute("CREATE EXTENSION hookline")
         # A send that meets the drop is told that the extension is gone, and nothing stranger.
         gone = {"3F000", "42704", "42883", "42P01"}
@@ -153,8 +153,8 @@ def test_rounds_of_drop_and_create_database_under_load(make_cluster, receiver):
             db.send_many(200)
             receiver.wait(1, f"/{name}/{number}")
             db.close()
-            with within(3):
-                admin.execute(f"DROP DATABASE {name}")
+            # Postgres fails this if a worker stays for 5 s. A clock would time the other lanes' removal of files too.
+            admin.execute(f"DROP DATABASE {name}")
 
     with Load(steady, pause=0.1) as load:
         in_lanes(cluster, lane)
