@@ -15,7 +15,7 @@ export HOOKLINE_LIBRARY := $(abspath $(DEBUG_LIBRARY))
 
 .NOTPARALLEL:
 .PHONY: help demo install test unit regress accept reference integration smoke soak bench lint format build release python clean
-.PHONY: all portal package clients lint-crates lint-clients
+.PHONY: all portal package clients lint-crates lint-clients tools
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -105,6 +105,9 @@ build: ## Build the library for tests
 release: ## Build the library for use
 	@scripts/setup.sh build
 	@scripts/build.sh release $(RELEASE_LIBRARY)
+
+tools: ## Install now what lint and test would install as they go
+	@scripts/setup.sh python lint deny graphile node clients pgbouncer package proxy browser prometheus brokers
 
 python:
 	@scripts/setup.sh python
