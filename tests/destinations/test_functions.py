@@ -96,7 +96,8 @@ def test_a_function_that_swallows_its_cancel_still_ends_and_delays_no_other_endp
     receiver.wait(30)
     other = delivered(db, tenant="other")
 
-    errors = db.column("SELECT error_kind FROM hookline.attempts WHERE url = 'function:public.endless'")
+    # A success is recorded by the function's own process, so it can show before an earlier timeout does.
+    errors = db.wait("SELECT array_agg(error_kind) FROM hookline.attempts WHERE url = 'function:public.endless'")
     assert set(errors) == {"timeout"} and len(errors) < len(stuck) / 3
     assert called_ids(db) == [other]
 
