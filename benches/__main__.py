@@ -22,7 +22,7 @@ SCENARIOS: dict[str, Callable[[Rig], Result]] = {
     scenario.__name__: scenario
     for scenario in (
         *(speed.drain, speed.latency, speed.sustained, speed.tenants, speed.fanout, speed.tls, speed.slow),
-        *(isolation.hanging, isolation.circuit),
+        *(isolation.hanging, isolation.hanging2, isolation.circuit),
         receiving.inbox,
         *(growth.large, growth.snapshot),
         *(brokers.redis, brokers.nats),

@@ -25,6 +25,14 @@ def hanging(rig: Rig) -> Result:
     )
 
 
+def hanging2(rig: Rig) -> Result:
+    """The same with two workers."""
+    rig.use_workers(2)
+    # Enough tenants that both workers have planned their queries.
+    rig.drain_rate(rig.group("spread", rig.nginx(), tenants=20), 20)
+    return hanging(rig)
+
+
 def circuit(rig: Rig) -> Result:
     """Drain and latency beside a million deliveries that an open circuit holds."""
     held, messages, sends = rig.scaled(1_000_000, least=2), rig.scaled(BACKLOG), rig.scaled(1000)

@@ -65,7 +65,16 @@ class Rig:
 
     def _create_database(self) -> None:
         self.db = self.cluster.create_database()
-        [self.worker_pid] = self.db.wait_workers()
+        self._worker_pids = self.db.wait_workers()
+
+    @property
+    def worker_pid(self) -> int:
+        [only] = self._worker_pids
+        return only
+
+    def use_workers(self, count: int) -> None:
+        self.cluster.reload({"hookline.workers": count})
+        self._worker_pids = self.db.wait_workers(count)
 
     def start_over(self) -> None:
         """A new database and worker, so that the next measurement meets no rows or autovacuum of the last."""
@@ -81,7 +90,7 @@ class Rig:
         # Or the shutdown's own checkpoint could outlast the wait for it.
         self.db.execute("CHECKPOINT")
         self.cluster.restart(config=before)
-        [self.worker_pid] = self.db.wait_workers()
+        self._worker_pids = self.db.wait_workers()
 
     def _check_server_log(self, error: type[BaseException] | None, *_: object) -> None:
         crashes = self.cluster.crashes()
@@ -150,7 +159,7 @@ class Rig:
         """Waits until each delivery has arrived once and is recorded, all by the worker that the run began with."""
         arrivals = group.receiver.wait(deliveries, group.prefix)
         wait_for(lambda: self.count_deliveries(group, "succeeded") == deliveries, "the results to be recorded", 120)
-        check(self.db.worker_pids() == [self.worker_pid], "the worker restarted")
+        check(self.db.worker_pids() == self._worker_pids, "the worker restarted")
         return arrivals
 
     def drain_rate(self, group: Group, messages: int, data: str = DATA) -> float:
