@@ -14,7 +14,7 @@ SMOKE_TESTS := tests/test_delivery.py tests/test_transactions.py tests/test_fail
 export HOOKLINE_LIBRARY := $(abspath $(DEBUG_LIBRARY))
 
 .NOTPARALLEL:
-.PHONY: help demo install test unit regress accept reference integration smoke soak bench lint format build release python clean
+.PHONY: help demo install test unit regress accept reference integration smoke soak pgrx bench lint format build release python clean
 .PHONY: all portal package clients lint-crates lint-clients tools
 
 help: ## List the targets
@@ -61,6 +61,10 @@ smoke: regress ## Check quickly that this server version works
 
 soak: release python ## Run the crash test at full length, on a release build
 	HOOKLINE_SOAK=1 HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) $(TOOLS)/pytest tests/test_crash.py
+
+pgrx: build python ## Test installing with cargo-pgrx
+	@scripts/setup.sh pgrx
+	PATH="$(abspath .build/pgrx/bin):$$PATH" $(TOOLS)/pytest -m cargo_pgrx tests/test_packages.py
 
 bench: release python ## Measure a release build; BENCH= takes the benchmarks' arguments
 	@scripts/setup.sh nginx graphile brokers

@@ -102,6 +102,15 @@ need_deny() {
     fi
 }
 
+need_pgrx() {
+    local version
+    version=$(sed -n 's/^pgrx = "=\(.*\)"/\1/p' Cargo.toml)
+    have pkg-config || lacks pkg-config pkgconf pkgconf
+    [[ -e /usr/include/openssl/ssl.h ]] || lacks libssl-dev openssl-devel openssl
+    install_missing
+    cargo install --locked --debug --root .build/pgrx "cargo-pgrx@$version"
+}
+
 need_package() {
     if have apt-get && ! have dpkg-shlibdeps; then lacks dpkg-dev dpkg-dev dpkg; fi
     install_missing

@@ -17,14 +17,19 @@ on_debian = pytest.mark.skipif(not shutil.which("apt-get"), reason="a .deb needs
 PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
 # Without what an outer make or a git hook passes down.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS", "GIT_"))}
+# The checkout's target folder has the dependencies compiled, so only Hookline itself is built again.
+BUILD_ENVIRONMENT = {"CARGO_TARGET_DIR": str(ROOT / "target"), **ENVIRONMENT}
+MEMBERS = """
+    SELECT array_agg(member ORDER BY member)
+    FROM pg_depend, pg_extension, pg_describe_object(classid, objid, 0) AS member
+    WHERE deptype = 'e' AND refobjid = pg_extension.oid AND extname = 'hookline'
+"""
 
 
 def make(clone, *arguments, check=True, **variables):
-    # The checkout's target folder has the dependencies compiled, so only Hookline itself is built again.
-    env = {"CARGO_TARGET_DIR": str(ROOT / "target"), **ENVIRONMENT, **variables}
     command = [shutil.which("make"), "PROFILE=debug", f"PG_CONFIG={PG_CONFIG}", *arguments]
     # A strict umask must not make files that the server cannot read.
-    return run(command, env, check, cwd=clone, umask=0o077)
+    return run(command, BUILD_ENVIRONMENT | variables, check, cwd=clone, umask=0o077)
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +83,7 @@ def deliver(server, make_cluster, tls_receiver):
         (request,) = tls_receiver.requests()
         assert (request.id, request.data) == (message_id, {"id": 1})
         assert request.verifies(endpoint.secret)
+        return db
 
     return deliver
 
@@ -92,6 +98,25 @@ def test_what_was_built_installs_without_cargo_as_under_sudo(clone, dist, server
         (tmp_path / os.path.basename(program)).symlink_to(shutil.which(program))
     make(clone, "install", f"DESTDIR={server.root}", PATH=str(tmp_path))
     deliver()
+
+
+@pytest.mark.cargo_pgrx
+@pytest.mark.timeout(3600)
+def test_cargo_pgrx_installs_the_same_extension(clone, server, deliver, db, tmp_path):
+    # cargo-pgrx has no DESTDIR, so this pg_config names the private server's folders.
+    pg_config = tmp_path / "pg_config"
+    pg_config.write_text(
+        "#!/bin/sh\n"
+        f'case "$1" in --pkglibdir | --sharedir) printf %s "{server.root}";; esac\n'
+        f'exec "{shutil.which(PG_CONFIG)}" "$@"\n'
+    )
+    pg_config.chmod(0o755)
+    env = BUILD_ENVIRONMENT | {"PGRX_HOME": str(tmp_path / "pgrx")}
+
+    run(["cargo", "pgrx", "init", f"--pg{server.major}", pg_config], env, cwd=clone)
+    run(["cargo", "pgrx", "install", "--release", "--pg-config", pg_config], env, cwd=clone)
+
+    assert deliver().value(MEMBERS) == db.value(MEMBERS)
 
 
 def test_the_tarball_installs_and_delivers(unpacked, server, deliver):
