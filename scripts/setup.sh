@@ -74,7 +74,7 @@ pip_install() {
     local installed=$VENV/${1##*/}
     cmp -s "$1" "$installed" && return
     say "installing the Python packages of $1 into $VENV"
-    "$VENV/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+    "$VENV/bin/pip" install --quiet --no-compile --disable-pip-version-check --requirement "$1"
     cp "$1" "$installed"
 }
 
