@@ -12,6 +12,9 @@ if [[ -z ${OTHER_PG_CONFIG:-} ]]; then
         OTHER_PG_CONFIG=$PG_CONFIG
     fi
 fi
-export OTHER_PG_CONFIG OTHER_HOOKLINE_LIBRARY=$PWD/.build/other/libhookline.so
-PG_CONFIG=$OTHER_PG_CONFIG scripts/build.sh debug "$OTHER_HOOKLINE_LIBRARY"
+if [[ -z ${OTHER_HOOKLINE_LIBRARY:-} ]]; then
+    OTHER_HOOKLINE_LIBRARY=$PWD/.build/other/libhookline.so
+    PG_CONFIG=$OTHER_PG_CONFIG scripts/build.sh debug "$OTHER_HOOKLINE_LIBRARY"
+fi
+export OTHER_PG_CONFIG OTHER_HOOKLINE_LIBRARY
 exec "$@"
