@@ -53,7 +53,7 @@ portal: ## Bundle the portal's front end into portal/dist
 	scripts/bundle-portal.sh portal/dist
 
 integration: build python clients ## Run the tests on real clusters; TESTS= takes pytest's arguments
-	@scripts/setup.sh proxy node browser prometheus brokers
+	@scripts/setup.sh git proxy node browser prometheus brokers
 	scripts/with-other-major.sh $(TOOLS)/pytest --numprocesses=3 --dist=loadfile $(TESTS)
 
 smoke: regress ## Check quickly that this server version works
@@ -63,7 +63,7 @@ soak: release python ## Run the crash test at full length, on a release build
 	HOOKLINE_SOAK=1 HOOKLINE_LIBRARY=$(abspath $(RELEASE_LIBRARY)) $(TOOLS)/pytest tests/test_crash.py
 
 pgrx: build python ## Test installing with cargo-pgrx
-	@scripts/setup.sh pgrx
+	@scripts/setup.sh git pgrx
 	PATH="$(abspath .build/pgrx/bin):$$PATH" $(TOOLS)/pytest -m cargo_pgrx tests/test_packages.py
 
 bench: release python ## Measure a release build; BENCH= takes the benchmarks' arguments
@@ -111,7 +111,7 @@ release: ## Build the library for use
 	@scripts/build.sh release $(RELEASE_LIBRARY)
 
 tools: ## Install now what lint and test would install as they go
-	@scripts/setup.sh python lint deny graphile node clients pgbouncer package proxy browser prometheus brokers
+	@scripts/setup.sh python lint deny graphile node clients pgbouncer package git proxy browser prometheus brokers
 
 python:
 	@scripts/setup.sh python

@@ -116,6 +116,11 @@ need_package() {
     install_missing
 }
 
+need_git() {
+    have git || lacks git git git
+    install_missing
+}
+
 need_proxy() {
     have tinyproxy || lacks tinyproxy-bin tinyproxy tinyproxy
     install_missing
