@@ -12,6 +12,8 @@ RUST_EXAMPLE := --manifest-path examples/clients/rust/Cargo.toml
 SMOKE_TESTS := tests/test_delivery.py tests/test_transactions.py tests/test_failing_writes.py
 
 export HOOKLINE_LIBRARY := $(abspath $(DEBUG_LIBRARY))
+# Python compiles its packages on first use. Many images set this, and every process would then compile them again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: help demo install test unit regress accept reference integration smoke soak pgrx bench lint format build release python clean
