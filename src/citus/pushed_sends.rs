@@ -45,11 +45,12 @@ fn refuse(what: &str) -> ! {
     ))
 }
 
-/// If one shard has all the rows of a query's `WITH`, Citus would take the rest of the query there too.
+/// If one shard has all the rows of a query's `WITH`, Citus would take the rest of the query there too. Returns whether all of
+/// that rest then runs here.
 ///
 /// # Safety
 /// `query` must be about to be planned.
-unsafe fn keep_here_if_it_reads_only_with_queries(query: *mut Query) {
+unsafe fn keep_here_if_it_reads_only_with_queries(query: *mut Query) -> bool {
     // SAFETY: the caller has promised it, and the condition refers to nothing outside it.
     unsafe {
         let is_computed_first = |cte: &*mut pg_sys::CommonTableExpr| {
@@ -58,11 +59,14 @@ unsafe fn keep_here_if_it_reads_only_with_queries(query: *mut Query) {
         };
         let reads_more =
             entries(query).any(|(it, _)| [RTEKind::RTE_RELATION, RTEKind::RTE_SUBQUERY].contains(&it.rtekind));
-        if items((*query).cteList).iter().any(is_computed_first) && !reads_more {
-            let on_a_local_table = (*(*parse("SELECT WHERE EXISTS (SELECT 1 FROM pg_catalog.pg_am)")).jointree).quals;
-            (*(*query).jointree).quals = pg_sys::make_and_qual((*(*query).jointree).quals, on_a_local_table);
-            (*query).hasSubLinks = true;
+        let with_queries = items((*query).cteList);
+        if reads_more || !with_queries.iter().any(is_computed_first) {
+            return false;
         }
+        let on_a_local_table = (*(*parse("SELECT WHERE EXISTS (SELECT 1 FROM pg_catalog.pg_am)")).jointree).quals;
+        (*(*query).jointree).quals = pg_sys::make_and_qual((*(*query).jointree).quals, on_a_local_table);
+        (*query).hasSubLinks = true;
+        with_queries.iter().all(is_computed_first)
     }
 }
 
@@ -82,10 +86,13 @@ impl Sends {
         let (calls, tables) = (count_sends(found), found.tables().collect::<Vec<_>>());
         let reads_shards = calls > 0 && !tables.is_empty() && cluster::has_any_of(&tables);
         // SAFETY: the caller has promised it.
-        unsafe {
-            if reads_shards && calls > count_sends(&all_in((*query).cteList)) {
-                keep_here_if_it_reads_only_with_queries(query);
-            }
+        let needs_marks = unsafe {
+            let is_outside_with = reads_shards && calls > count_sends(&all_in((*query).cteList));
+            let is_kept_here = is_outside_with && keep_here_if_it_reads_only_with_queries(query);
+            reads_shards && !is_kept_here && (*query).commandType == CmdType::CMD_SELECT
+        };
+        if let Some(version) = needs_marks.then(tasks::unknown_version).flatten() {
+            refuse(&format!("on distributed tables, as Hookline does not know the plans of version {version}"));
         }
         let has_forced_delegation =
             || !cluster::read(query!("is_delegated"), &[Value::array(&functions)], |_| ()).is_empty();

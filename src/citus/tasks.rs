@@ -7,9 +7,8 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, List, NodeTag, Oid, Query};
 
 use super::cluster::Cluster;
+use crate::pg::caller;
 use crate::pg::nodes::items;
-use crate::pg::{caller, report};
-use crate::policy::error::Code;
 
 /// The major versions of Citus whose structures begin like those below.
 const KNOWN_VERSIONS: RangeInclusive<u32> = 12..=14;
@@ -66,14 +65,12 @@ struct TaskQuery {
     data: *mut c_void,
 }
 
-fn require_known_version() {
-    let version = caller::setting("citus.version").unwrap_or_default();
-    if !version.split('.').next().and_then(|major| major.parse().ok()).is_some_and(|it| KNOWN_VERSIONS.contains(&it)) {
-        report::raise(&Code::NotSupported.error(
-            format!("a SELECT that sends cannot be pushed down on Citus {version}, whose plans Hookline does not know"),
-            "Send from a statement that writes, or update Hookline.",
-        ));
-    }
+/// The version of Citus, unless its plans are known.
+pub(super) fn unknown_version() -> Option<String> {
+    let injected = cfg!(feature = "fault-injection").then(|| caller::setting("fault.citus_version")).flatten();
+    let version = injected.or_else(|| caller::setting("citus.version")).unwrap_or_default();
+    let major = version.split('.').next().and_then(|major| major.parse().ok());
+    (!major.is_some_and(|major| KNOWN_VERSIONS.contains(&major))).then_some(version)
 }
 
 /// Where a plan has the nodes run a query.
@@ -97,9 +94,11 @@ unsafe fn as_scan(plan: *mut pg_sys::Plan) -> Option<*mut pg_sys::CustomScan> {
 }
 
 /// # Safety
-/// `scan` must be from `as_scan`. The result is null if Citus could not make the plan.
+/// `scan` must be from `as_scan`. The result is null if Citus could not make the plan, or its version is unknown.
 unsafe fn job_of(scan: *mut pg_sys::CustomScan) -> *mut Job {
-    require_known_version();
+    if unknown_version().is_some() {
+        return null_mut();
+    }
     // SAFETY: its first private item is the plan, in a known version.
     unsafe { (*items::<DistributedPlan>((*scan).custom_private)[0]).job }
 }
@@ -142,7 +141,7 @@ pub(super) unsafe fn is_of_citus(plan: *mut pg_sys::PlannedStmt) -> bool {
 /// # Safety
 /// `query` must have just been started.
 pub(super) unsafe fn mark_late_task(query: *mut pg_sys::QueryDesc) {
-    // SAFETY: the state of such a scan begins like that in a known version, which `job_of` requires.
+    // SAFETY: the state of such a scan begins like that in a known version, as `job_of` has shown.
     unsafe {
         let state = (*query).planstate;
         if as_scan((*state).plan).and_then(|scan| job_of(scan).as_ref()).is_some_and(|job| job.tasks.is_null()) {

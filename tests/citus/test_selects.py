@@ -135,3 +135,27 @@ def test_a_kept_plan_follows_a_function_that_begins_to_send(citus, plain):
                 session.execute("EXECUTE fails")
     wait_forwarded(citus, db)
     assert not message_ids(db)
+
+
+def test_an_unknown_version_of_citus_refuses_only_the_selects_that_would_send_on_nodes(citus, any_db):
+    db, send = any_db, SENDS[0]
+    make_orders(db)
+    db.execute("CREATE TABLE notes (account bigint, id text); SELECT create_distributed_table('notes', 'account')")
+    db.execute("CREATE TABLE local_notes (id text); SET fault.citus_version = '99.0.0'")
+    for refused in [
+        f"SELECT {send} FROM orders o",
+        f"SELECT {send} FROM orders o WHERE account = 1",
+        f"WITH s AS MATERIALIZED (SELECT {send} FROM orders o) TABLE s",
+        f"INSERT INTO local_notes SELECT {send} FROM orders o",
+    ]:
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match=r"(?s)version 99\.0\.0.*MATERIALIZED"):
+            db.execute(refused)
+    sent = [
+        *db.column(f"WITH o AS MATERIALIZED (TABLE orders) SELECT {send} FROM o"),
+        *db.column(f"WITH o AS (UPDATE orders SET n = n RETURNING *) SELECT {send} FROM o"),
+        *db.column(f"INSERT INTO notes SELECT account, {send} FROM orders o RETURNING id"),
+        db.send(),
+    ]
+    wait_forwarded(citus, db)
+    assert len(sent) == 25
+    assert message_ids(db) == set(sent)
