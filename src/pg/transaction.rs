@@ -7,6 +7,7 @@ use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, GucAction, GucContext, GucSource, Oid, TransactionId};
 use pgrx::{PgSqlErrorCode, PgTryBuilder};
 
+use super::shmem::flushed;
 pub use crate::clock::now;
 use crate::policy::delivery::horizon::Ids;
 
@@ -82,15 +83,17 @@ pub fn renew_snapshot() -> Vec<Ids> {
         pg_sys::PopActiveSnapshot();
         pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
         let snapshot = &*pg_sys::GetActiveSnapshot();
-        // Every id in use is within 2^31 of the next one.
-        let with_epoch =
-            |xid: TransactionId| next.wrapping_add_signed(i64::from(xid.into_inner().wrapping_sub(next as u32) as i32));
-        let listed = (0..snapshot.xcnt as usize).map(|index| with_epoch(*snapshot.xip.add(index)));
+        let listed = (0..snapshot.xcnt as usize).map(|index| with_epoch(*snapshot.xip.add(index), next));
         let mut unseen: Vec<_> = listed.map(|xid| xid..xid + 1).collect();
         unseen.sort_unstable_by_key(|ids| ids.start);
-        unseen.push(with_epoch(snapshot.xmax)..next);
+        unseen.push(with_epoch(snapshot.xmax, next)..next);
         unseen
     }
+}
+
+/// Every id in use is within 2^31 of the `next` one.
+fn with_epoch(xid: TransactionId, next: u64) -> u64 {
+    next.wrapping_add_signed(i64::from(xid.into_inner().wrapping_sub(next as u32) as i32))
 }
 
 /// Reads inside `work` see what a new statement would. If it raises an error, the abort drops the snapshot.
@@ -113,9 +116,11 @@ pub fn make_durable(committed: impl Iterator<Item = TransactionId>) {
         let oldest = (&raw const (*pg_sys::TransamVariables).oldestClogXid).read_volatile().into_inner();
         #[cfg(not(any(feature = "pg17", feature = "pg18")))]
         let oldest = (&raw const (*pg_sys::ShmemVariableCache).oldestClogXid).read_volatile().into_inner();
-        let covered = (pg_sys::ReadNextFullTransactionId().value as u32).wrapping_sub(oldest);
+        let next = pg_sys::ReadNextFullTransactionId().value;
+        let covered = (next as u32).wrapping_sub(oldest);
         let mut recent: Vec<_> = committed.filter(|xid| xid.into_inner().wrapping_sub(oldest) < covered).collect();
         recent.dedup();
+        recent.retain(|xid| !flushed::is_known(with_epoch(*xid, next)));
         pg_sys::XLogFlush(recent.into_iter().map(|xid| pg_sys::TransactionIdGetCommitLSN(xid)).max().unwrap_or(0));
     }
 }

@@ -1,6 +1,7 @@
 //! What processes tell each other through shared memory.
 
 pub mod debts;
+pub mod flushed;
 pub mod pipe;
 pub mod refusals;
 pub mod registry;

@@ -1,9 +1,10 @@
 //! The library's shared memory: one `LauncherSlot` and a `WorkerSlot` for each worker process, under one lock.
-//! The reserves of order numbers have another, as every send takes it.
+//! The reserves of order numbers have another, as every send takes it. The ids of flushed transactions need none.
 
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
 
 use pgrx::{pg_guard, pg_sys};
 
@@ -11,12 +12,14 @@ use super::slots::{LauncherSlot, Reserve, WorkerSlot};
 use crate::pg::recovery;
 
 const NAME: &CStr = c"hookline";
+const FLUSHED_PLACES: usize = 1024;
 
 #[repr(C)]
 struct Header {
     lock: *mut pg_sys::LWLock,
     reserves_lock: *mut pg_sys::LWLock,
     reserves: [Reserve; 128],
+    flushed: [AtomicU64; FLUSHED_PLACES],
     worker_count: usize,
     launcher: LauncherSlot,
     workers: [WorkerSlot; 0],
@@ -117,4 +120,11 @@ pub fn with_reserves<T>(work: impl FnOnce(&mut [Reserve]) -> T) -> Option<T> {
         pg_sys::LWLockRelease((*header).reserves_lock);
         result
     })
+}
+
+/// Where a transaction's id goes, until a later one takes the place. None if the library is not preloaded.
+pub fn flushed_place(id: u64) -> Option<&'static AtomicU64> {
+    let header = HEADER.get();
+    // SAFETY: the memory lasts as long as this process, and nothing takes a mutable reference to this field.
+    (!header.is_null()).then(|| unsafe { &(*header).flushed[id as usize % FLUSHED_PLACES] })
 }

@@ -6,6 +6,7 @@ use std::ffi::c_void;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, XactEvent};
 
+use super::flushed;
 use super::registry::{self, Wakeup};
 
 const MAX_NAMED_TENANTS: usize = 64;
@@ -19,7 +20,10 @@ thread_local! {
 #[pg_guard]
 extern "C-unwind" fn on_transaction_event(event: XactEvent::Type, _argument: *mut c_void) {
     match event {
-        XactEvent::XACT_EVENT_COMMIT => WAKEUP.take().iter().for_each(registry::wake),
+        XactEvent::XACT_EVENT_COMMIT => WAKEUP.take().iter().for_each(|wakeup| {
+            flushed::note_if_flushed();
+            registry::wake(wakeup);
+        }),
         // The wakeup waits for this backend's next commit, which is often the COMMIT PREPARED.
         XactEvent::XACT_EVENT_PREPARE if WAKEUP.with_borrow(Option::is_some) => registry::expect_commit_of_prepared(),
         XactEvent::XACT_EVENT_ABORT => WAKEUP.set(None),
