@@ -12,7 +12,7 @@ from .measure import (
     latency_figures,
     peak_memory,
     rate_since,
-    timed_sends,
+    timed_statements,
 )
 from .receivers import Arrivals
 from .rig import BODY_BYTES, DATA, SPARE_WAL_FILES, WORKER_CPU, Group, Rig, check
@@ -32,7 +32,7 @@ SEND = "SELECT hookline.send('fast0', 'order.paid', %s::json)"
 def _run(rig: Rig, prepare: Prepare, size: int) -> tuple[Figure, list[Figure], list[Figure]]:
     """The rate, the memory, and the CPU with another tenant's latency. Leaves the rig with an empty database."""
     group, call = prepare(rig, rig.nginx(), size)
-    other = rig.group("fast", rig.recorder())
+    other = rig.group("fast", rig.nginx())
     other_endpoint = rig.db.value("SELECT id FROM hookline.endpoints WHERE tenant_id = 'fast0'")
     rig.db.call("update_endpoint", other_endpoint, {"event_types": ["order.*"]})
     rig.db.wait("SELECT NOT EXISTS (SELECT FROM hookline_internal.changes)", timeout=600)
@@ -42,7 +42,7 @@ def _run(rig: Rig, prepare: Prepare, size: int) -> tuple[Figure, list[Figure], l
     rig.db.execute("VACUUM ANALYZE")
     rig.db.execute("CHECKPOINT")
     # A worker plans its queries when it first delivers.
-    warm_up = timed_sends(rig.db, SEND, [DATA], 10)
+    warm_up = timed_statements(rig.db, SEND, [DATA], 10)
 
     memory: list[Figure] = []
     commits: list[Commit] = []
@@ -53,7 +53,7 @@ def _run(rig: Rig, prepare: Prepare, size: int) -> tuple[Figure, list[Figure], l
         peak_memory(rig.worker_pid, "it runs, the worker", memory, gap=MEMORY_GAP),
     ):
         while not commits or not rig.db.value(IS_OVER):
-            commits += timed_sends(rig.db, SEND, [DATA], SENDS_PER_SECOND // 4)
+            commits += timed_statements(rig.db, SEND, [DATA], SENDS_PER_SECOND // 4)
     check(rig.db.value("SELECT queued FROM hookline.jobs") == size, "the job did not queue all")
     rate = rate_since(started, group.receiver.wait(size, group.prefix))
     cpu = Figure(WORKER_CPU, (rig.workers_cpu_seconds() - cpu_before) / size * 1e6, "us", 1)
@@ -64,9 +64,11 @@ def _run(rig: Rig, prepare: Prepare, size: int) -> tuple[Figure, list[Figure], l
 
 def _measure(rig: Rig, prepare: Prepare, size: int) -> list[Figure]:
     rig.make_spare_wal_files(count=max(SPARE_WAL_FILES, size // EVENTS_IN_A_WAL_FILE))
-    drain = one_endpoint_rate(rig, rig.nginx())
     _, small_memory, _ = _run(rig, prepare, size // 10)
+    before = one_endpoint_rate(rig, rig.nginx())
     rate, memory, latency = _run(rig, prepare, size)
+    # The machine's speed varies from one to the next.
+    drain = before._replace(value=(before.value + one_endpoint_rate(rig, rig.nginx()).value) / 2)
     return [*compared([rate], [drain], "the drain"), *compared(memory, small_memory, "a tenth of the size"), *latency]
 
 

@@ -63,14 +63,25 @@ def rate_since(started: float, arrivals: list[Arrival]) -> float:
     return len(arrivals) / (max(arrival.at for arrival in arrivals) - started)
 
 
-def timed_sends(db: Database, query: str, params: list[str], count: int, rate: int = SENDS_PER_SECOND) -> list[Commit]:
-    """Runs a query that returns a message's id at a steady rate, a transaction each."""
-    commits, started = [], time.monotonic()
+def _at_rate(count: int, rate: int) -> Iterator[float]:
+    started = time.monotonic()
     for index in range(count):
         time.sleep(max(0, started + index / rate - time.monotonic()))
+        yield time.time()
+
+
+def timed_sends(db: Database, query: str, params: list[str], count: int, rate: int = SENDS_PER_SECOND) -> list[Commit]:
+    """Runs a query that returns a message's id at a steady rate, a transaction each."""
+    commits = []
+    for _ in _at_rate(count, rate):
         with db.connection.transaction():
             commits.append(Commit(str(db.value(query, params)), time.time()))
     return commits
+
+
+def timed_statements(db: Database, query: str, params: list[str], count: int) -> list[Commit]:
+    """The same with one round trip for each, which takes less of the cores. The times then include the send."""
+    return [Commit(str(db.value(query, params)), began_at) for began_at in _at_rate(count, SENDS_PER_SECOND)]
 
 
 def latency_figures(commits: list[Commit], arrivals: list[Arrival]) -> list[Figure]:
