@@ -30,7 +30,9 @@ fn is_empty_array(value: &Value) -> bool {
 
 fn write_json(value: &Value, json: &mut Vec<u8>) {
     let written = match value.oid {
-        pg_sys::TEXTOID => serde_json::to_writer(json, &value.get::<String>()),
+        pg_sys::TEXTOID => {
+            value.with_bytes(|text| serde_json::to_writer(json, &String::from_utf8_lossy(&text))).unwrap_or(Ok(()))
+        }
         pg_sys::INT4OID => serde_json::to_writer(json, &value.get::<i32>()),
         pg_sys::INT8OID => serde_json::to_writer(json, &value.get::<i64>()),
         pg_sys::TIMESTAMPTZOID => serde_json::to_writer(json, &value.get::<Time>()),

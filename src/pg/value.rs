@@ -314,7 +314,7 @@ impl Value<'_> {
 
     /// The bytes of a bytea, and for any other type its text in UTF-8. They may be in the current memory context, so
     /// `copy` must not call Postgres.
-    fn with_bytes<T>(&self, copy: impl FnOnce(Cow<[u8]>) -> T) -> Option<T> {
+    pub(super) fn with_bytes<T>(&self, copy: impl FnOnce(Cow<[u8]>) -> T) -> Option<T> {
         let datum = self.datum()?;
         if !self.is_text() && self.oid != BYTEA.oid {
             let (mut function, mut is_varlena) = (Oid::INVALID, false);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use base64::Engine;
-use base64::engine::general_purpose::{GeneralPurpose, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use memchr::{memchr2, memchr3, memmem};
 
 pub const HIDDEN: &str = "[hidden]";
@@ -20,7 +20,9 @@ pub const LOOK_AHEAD: usize = TELLING_START * LONGEST_ESCAPE;
 
 #[derive(Clone, Default)]
 pub struct Mask {
-    spellings: Vec<Vec<u8>>,
+    /// All the spellings together, as a broadcast makes a mask for each request.
+    bytes: Vec<u8>,
+    spellings: Vec<Range<usize>>,
 }
 
 fn code_point(digits: &[u8], radix: u32) -> Option<char> {
@@ -77,24 +79,30 @@ fn unescaped(text: &[u8]) -> (Vec<u8>, Vec<usize>) {
 impl Mask {
     pub fn add(&mut self, secret: &[u8]) {
         self.spellings.reserve(MAX_SPELLINGS);
-        self.spellings.extend((!secret.is_empty()).then(|| secret.to_vec()));
+        self.bytes.reserve(MAX_SPELLINGS * secret.len() * 4 / 3);
+        self.add_spelling(secret);
         // Base64 has three spellings, by how many bytes come before. The digits shared with neighbours are left off.
-        let after_two = [&[0; 2], secret].concat();
+        let (after_two, mut digits) = ([&[0; 2], secret].concat(), String::new());
         for before in 0..3 {
             let shifted = &after_two[2 - before..];
             let own_digits = (before * 4).div_ceil(3)..shifted.len() * 4 / 3;
-            if own_digits.len() >= LEAST_TELLING {
-                let spell = |engine: &GeneralPurpose| {
-                    let mut digits = engine.encode(shifted).into_bytes();
-                    digits.truncate(own_digits.end);
-                    digits.drain(..own_digits.start);
-                    digits
-                };
-                let standard = spell(&STANDARD_NO_PAD);
-                let url_safe = memchr2(b'+', b'/', &standard).map(|_| spell(&URL_SAFE_NO_PAD));
-                self.spellings.extend([standard].into_iter().chain(url_safe));
+            for engine in [&STANDARD_NO_PAD, &URL_SAFE_NO_PAD].into_iter().filter(|_| own_digits.len() >= LEAST_TELLING)
+            {
+                digits.clear();
+                engine.encode_string(shifted, &mut digits);
+                let own = &digits.as_bytes()[own_digits.clone()];
+                self.add_spelling(own);
+                // The alphabets differ only in these.
+                if memchr2(b'+', b'/', own).is_none() {
+                    break;
+                }
             }
         }
+    }
+
+    fn add_spelling(&mut self, spelling: &[u8]) {
+        self.spellings.extend((!spelling.is_empty()).then(|| self.bytes.len()..self.bytes.len() + spelling.len()));
+        self.bytes.extend(spelling);
     }
 
     /// A header's value may be a scheme and a secret, or cookies, and be quoted in part.
@@ -108,7 +116,8 @@ impl Mask {
     fn find_plain(&self, text: &[u8]) -> Vec<Range<usize>> {
         let is_in_word = |at: Option<usize>| at.and_then(|at| text.get(at)).is_some_and(u8::is_ascii_alphanumeric);
         let mut found = Vec::new();
-        for spelling in self.spellings.iter().filter(|spelling| spelling.len().min(TELLING_START) <= text.len()) {
+        let spellings = self.spellings.iter().map(|range| &self.bytes[range.clone()]);
+        for spelling in spellings.filter(|spelling| spelling.len().min(TELLING_START) <= text.len()) {
             let (start, mut from) = (&spelling[..spelling.len().min(TELLING_START)], 0);
             while let Some(at) = memmem::find(&text[from..], start).map(|offset| from + offset) {
                 from = at + text[at..].iter().zip(spelling).take_while(|(one, other)| one == other).count();

@@ -48,6 +48,7 @@ impl Challenge {
             replay_id: None,
             max_response_bytes: MAX_REPLY_BYTES,
             fault: None,
+            urgency: Default::default(),
             prepared_at: Instant::now(),
         };
         (Self { endpoint, text }, request)

@@ -24,6 +24,7 @@ use super::target::{Opened, Target};
 use crate::clock::now;
 use crate::policy::delivery::chaos::InjectedFault;
 use crate::policy::delivery::retry::read_retry_after;
+use crate::policy::delivery::scheduler::Urgency;
 use crate::policy::endpoint::auth::Auth;
 use crate::policy::event::payload::RequestBody;
 use crate::policy::mask::{LOOK_AHEAD, Mask};
@@ -38,6 +39,7 @@ pub struct OutgoingRequest {
     pub ordering_key: Option<Arc<str>>,
     /// The id of its first delivery, if that repeats an earlier one.
     pub replay_id: Option<String>,
+    pub urgency: Urgency,
     pub timeout: Duration,
     pub max_response_bytes: usize,
     pub fault: Option<InjectedFault>,

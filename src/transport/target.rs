@@ -1,6 +1,7 @@
 //! An endpoint as the I/O thread needs it: where to post, what to sign with, and how to authenticate.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -44,8 +45,9 @@ pub struct Target {
     key_id: Option<String>,
     /// Fails every attempt.
     fault: Option<String>,
-    /// With the text of the keys file that opened it.
+    /// With the text of the keys file that opened it. Kept from the second use on, as a broadcast brings only one.
     opened: Mutex<Option<(KeysText, Arc<Opened>)>>,
+    was_opened: AtomicBool,
 }
 
 enum Secret {
@@ -103,6 +105,7 @@ impl Target {
             key_id,
             fault: None,
             opened: Mutex::default(),
+            was_opened: AtomicBool::new(false),
         }
     }
 
@@ -160,7 +163,9 @@ impl Target {
             return Ok(opened.clone());
         }
         let keys = self.key_id.as_ref().map(|id| secret_files.keyring_for(id)).transpose()?.unwrap_or_default();
-        Ok(cached.insert((keys_text, Arc::new(self.open_with(&keys)?))).1.clone())
+        let opened = Arc::new(self.open_with(&keys)?);
+        *cached = self.was_opened.swap(true, Relaxed).then(|| (keys_text, opened.clone()));
+        Ok(opened)
     }
 
     fn open_with(&self, keys: &Keyring) -> Result<Opened, Failure> {

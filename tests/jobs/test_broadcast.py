@@ -131,7 +131,7 @@ def test_it_refuses_at_the_call_what_send_would(db):
 
 
 def test_it_reaches_many_tenants_beside_a_backlog_and_keeps_pace_with_the_worker(db, receiver):
-    tenants = 3200
+    tenants = 5200
     db.execute(
         """SELECT hookline.create_endpoint('t' || n, destination => '{"pull": true}')
            FROM generate_series(1000, 999 + %s::int) n""",
@@ -140,14 +140,14 @@ def test_it_reaches_many_tenants_beside_a_backlog_and_keeps_pace_with_the_worker
     db.create_endpoint(receiver.url(), "t1")
     holder = db.session()
     db.call("pause")
-    db.send_many(2500, "t1")
+    db.send_many(4500, "t1")
     with holder.connection.transaction():
         # The worker can then read the outbox, but take no row out of it.
         holder.execute("LOCK hookline_internal.queue IN SHARE MODE")
         db.call("resume")
         job = broadcast(db)
         wait_held_up(db, job, "the fan-out")
-        assert 2000 <= job_row(db, job).queued < tenants
+        assert 4000 <= job_row(db, job).queued < tenants
 
     assert wait_job(db, job).queued == tenants + 1
     db.wait("SELECT undispatched = 0 FROM hookline.queue", timeout=120)

@@ -41,7 +41,7 @@ $$;
 CREATE OR REPLACE FUNCTION hookline_internal.may_broadcast_go_on(job_id text, place jsonb) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    most CONSTANT integer := 2000;
+    most CONSTANT integer := 4000;
     behind text COLLATE "C" := coalesce(place ->> 'behind', '');
     passed text COLLATE "C" := place ->> 'tenant';
     waiting text[] := ARRAY(SELECT o.tenant_id FROM hookline_internal.outbox o
@@ -74,7 +74,7 @@ BEGIN
     SELECT j.place, j.place ->> 'tenant' AS after, j.arguments ->> 'event_type' AS event_type, j.arguments ->> 'tenants' IS NOT NULL AS has_list
     INTO job FROM hookline_internal.jobs j WHERE j.id = broadcast_page.job_id;
     IF NOT hookline_internal.may_broadcast_go_on(job_id, job.place) THEN
-        PERFORM hookline_internal.note_wait(job_id, 'the fan-out of earlier messages');
+        PERFORM hookline_internal.note_wait(job_id, 'the fan-out of earlier messages', least_doublings => 3);
         RETURN;
     ELSIF job.has_list THEN
         page := ARRAY(SELECT t.tenant_id FROM hookline_internal.job_tenants t

@@ -30,13 +30,13 @@ BEGIN
 END
 $$;
 
--- The waits double from 10 ms to 5 s.
-CREATE OR REPLACE FUNCTION hookline_internal.note_wait(job_id text, reason text) RETURNS void
+-- The waits double from 10 ms to 5 s. Where a try is costly, `least_doublings` leaves out the short ones.
+CREATE OR REPLACE FUNCTION hookline_internal.note_wait(job_id text, reason text, least_doublings integer DEFAULT 0) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE hookline_internal.jobs j
     SET waiting_for = reason, waits = least(j.waits + 1, 9), lost_batches = 0,
-        run_at = clock_timestamp() + interval '10 ms' * 2 ^ j.waits, updated_at = clock_timestamp()
+        run_at = clock_timestamp() + interval '10 ms' * 2 ^ greatest(j.waits, least_doublings), updated_at = clock_timestamp()
     WHERE j.id = job_id AND j.outcome IS NULL;
 END
 $$;

@@ -27,6 +27,10 @@ pub(super) fn by_place<T>(
     if count > 0 {
         spi::read(sql, arguments, |row| {
             let place = row.take::<i32>() as usize;
+            // Many have a single row, and a vector would begin with room for four.
+            if answers[place].is_empty() {
+                answers[place].reserve_exact(1);
+            }
             answers[place].push(map(place, row));
         });
     }

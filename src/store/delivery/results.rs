@@ -98,6 +98,8 @@ struct HistoryWrite<'a> {
     period: Option<i16>,
     erased: &'a ErasedBatches<'a>,
     has_responses: bool,
+    /// An endpoint then has one row, so there is nothing to share.
+    is_of_broadcast: bool,
 }
 
 impl HistoryWrite<'_> {
@@ -107,7 +109,7 @@ impl HistoryWrite<'_> {
 
     /// Only a success has any, so that what reads failures needs no join.
     fn details<'a>(&self, id: &'a str, row: &HistoryRow<'a>) -> Option<Details<'a>> {
-        let (delivery, attempt) = (row.update.delivery, row.update.attempt?);
+        let (delivery, attempt) = (row.update.delivery, row.update.attempt.filter(|_| !self.is_of_broadcast)?);
         let is_whole_success = attempt.outcome.failure.is_none() && self.has_responses && !self.is_erased(row);
         Details::of(id, &delivery.tenant, &delivery.endpoint_id, attempt.url(), &attempt.outcome)
             .filter(|_| is_whole_success)
@@ -211,7 +213,8 @@ impl Rows<'_> {
         }
         let layout = Layout::current();
         if !self.history.is_empty() {
-            let write = HistoryWrite { worker, period: layout.period, erased: &erased, has_responses };
+            let (period, is_of_broadcast) = (layout.period, self.is_of_broadcast);
+            let write = HistoryWrite { worker, period, erased: &erased, has_responses, is_of_broadcast };
             write.insert(&layout.table("history"), &self.history, meanwhile);
         }
         layout.extend_time_indexes();

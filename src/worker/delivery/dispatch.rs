@@ -244,6 +244,7 @@ impl Dispatcher {
             content,
             ordering_key: first.ordering_key.clone(),
             replay_id: first.replay_of.as_ref().map(|_| first.id()),
+            urgency: started.ticket.urgency,
             timeout: endpoint.timeout.unwrap_or(settings.timeout),
             max_response_bytes: settings.max_response_bytes,
             fault: chaos.map(|chaos| chaos.roll(&mut rand::rng())),

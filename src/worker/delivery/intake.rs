@@ -11,7 +11,7 @@ use super::waiting::Line;
 use crate::policy::time::Time;
 
 const MAX_FRESH_TURNS: usize = 48;
-const MAX_SHORT_TURNS: usize = 128;
+const MAX_SHORT_TURNS: usize = 256;
 const MAX_BACKLOG_TURNS: usize = 48;
 /// No more than one round can read, as one that is given back loses its place.
 const MAX_BLOCKED_TURNS: usize = 8;

@@ -390,7 +390,7 @@ impl Tenants {
         let identity = |endpoint: &Endpoint| (endpoint.key.id.clone(), endpoint.presence.created_seq);
         let forget = |lane| self.endpoints.remove(lane).map(|old| (identity(&old), (lane, old)));
         let mut known: HashMap<_, _> = tenant.lanes().filter_map(forget).collect();
-        let mut routes = Vec::new();
+        let mut routes = Vec::with_capacity(endpoints.len());
         let place = |(endpoint, circuit): (Rc<Endpoint>, Circuit)| {
             let (lane, is_same_epoch, was_followed) = match known.remove(&identity(&endpoint)) {
                 Some((lane, old)) => (lane, old.key.epoch == endpoint.key.epoch, !old.is_pulled),

@@ -61,7 +61,7 @@ impl TotalsKeeper {
                 (true, _) => (took * 20).clamp(POLL, POLL * 10),
                 (false, true) => took / 2,
                 // A job comes to an end, and adding up a broadcast takes longer than delivering it.
-                (false, false) if has_job => took * 30,
+                (false, false) if has_job => took * 100,
                 (false, false) => took * 3,
             };
     }

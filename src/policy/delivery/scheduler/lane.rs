@@ -1,13 +1,14 @@
 //! What the scheduler knows of one endpoint.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ahash::HashMap;
 use slotmap::new_key_type;
 
 use super::backlog::{Backlog, Class, Position};
-use super::slots::Priority;
+use super::slots::{FEW_IN_FLIGHT, Priority, Urgency};
 use crate::policy::delivery::circuit::Circuit;
 use crate::policy::delivery::rate::{Debt, Rate};
 use crate::policy::delivery::throttle::{Pace, Throttle};
@@ -121,9 +122,9 @@ impl<J: Schedulable> Lane<J> {
             ready: VecDeque::new(),
             stored_ready: 0,
             in_flight: 0,
-            held: HashMap::new(),
-            rest_of_batch: HashMap::new(),
-            busy_keys: HashMap::new(),
+            held: HashMap::default(),
+            rest_of_batch: HashMap::default(),
+            busy_keys: HashMap::default(),
             gathering: None,
             backlog: Backlog::default(),
             loading: Class::Live,
@@ -246,23 +247,25 @@ impl<J: Schedulable> Lane<J> {
         !self.answered_within(TRUST, now)
     }
 
-    /// Whether the next that is ready is a job's fresh delivery, and the endpoint has not answered lately.
-    pub fn is_cold(&self, now: Time) -> bool {
-        let is_of_job = |ready: &Ready<J>| !ready.stored && ready.request.position().class == Class::Bulk;
-        self.ready.front().is_some_and(is_of_job) && self.is_silent(now)
-    }
-
     /// The priority of the next request, or with `ahead` that of a later one.
     pub fn priority(&self, class: Class, tenant_in_flight: usize, ahead: usize, now: Time) -> Priority {
         match (self.is_silent(now), tenant_in_flight + ahead, self.in_flight + ahead) {
             (false, 0, _) => Priority::TenantsFirst,
-            (false, 1..4, _) => Priority::TenantsFew,
+            (false, 1..FEW_IN_FLIGHT, _) => Priority::TenantsFew,
             (false, ..) => Priority::Answering,
             // Each request of a broadcast is its tenant's first, and they must not take the slots that are kept.
             (true, 0, _) if !self.timed_out && class == Class::Bulk => Priority::Answering,
             (true, 0, _) if !self.timed_out => Priority::TenantsFirst,
             (true, _, 0) => Priority::SilentFirst,
             (true, ..) => Priority::SilentExtra,
+        }
+    }
+
+    pub fn urgency(&self, class: Class, tenant_in_flight: usize, now: Time) -> Urgency {
+        match class {
+            Class::Bulk if self.is_silent(now) => Urgency::Cold,
+            Class::Live | Class::Test if tenant_in_flight < FEW_IN_FLIGHT => Urgency::Urgent,
+            _ => Urgency::Usual,
         }
     }
 

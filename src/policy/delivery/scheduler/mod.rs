@@ -6,7 +6,6 @@
 
 mod backlog;
 mod bodies;
-mod cold_starts;
 mod lane;
 mod loading;
 #[cfg(test)]
@@ -21,12 +20,11 @@ use slotmap::SlotMap;
 
 pub use self::backlog::{Class, Position};
 use self::bodies::Bodies;
-use self::cold_starts::ColdStarts;
 pub use self::lane::{Gate, Gathering, GroupId, LaneId, LaneRules, Schedulable};
 use self::lane::{Lane, Ready};
 use self::round_robin::{RoundRobin, Turn};
-pub use self::slots::SMALL_BODY;
 use self::slots::Slots;
+pub use self::slots::{SMALL_BODY, Urgency};
 use super::circuit::{Circuit, CircuitRules};
 use super::rate::Debt;
 use super::throttle::Refusal;
@@ -56,7 +54,7 @@ pub struct Ticket {
     body_bytes: usize,
     is_probe: bool,
     is_of_slice: bool,
-    is_cold: bool,
+    pub urgency: Urgency,
     started_at: Time,
 }
 
@@ -89,7 +87,6 @@ pub struct Scheduler<J> {
     in_flight_of_slices: usize,
     /// Requests that may start before the next slice. It has many lanes, so the turns at the slots alone would favour it.
     owed_by_slices: usize,
-    cold_starts: ColdStarts,
     ready_bytes: usize,
     bodies_in_flight: Bodies,
     /// Those in flight, and those that are ready.
@@ -112,7 +109,6 @@ impl<J: Schedulable> Scheduler<J> {
             ready_of_slices: 0,
             in_flight_of_slices: 0,
             owed_by_slices: 0,
-            cold_starts: ColdStarts::default(),
             ready_bytes: 0,
             bodies_in_flight: Bodies::default(),
             bodies_in_memory: Bodies::default(),
@@ -202,10 +198,6 @@ impl<J: Schedulable> Scheduler<J> {
             if self.slots.all.requests >= self.concurrency {
                 return Turn::Stop;
             }
-            let is_cold = lane.is_cold(now);
-            if is_cold && self.cold_starts.not_before() > now {
-                return Turn::Passed;
-            }
             let tenant_in_flight = &mut self.groups[lane.group];
             let body_bytes = lane.ready[0].request.body_bytes();
             let class = lane.ready[0].request.position().class;
@@ -238,12 +230,9 @@ impl<J: Schedulable> Scheduler<J> {
                 body_bytes,
                 is_probe: lane.note_start(class, now),
                 is_of_slice: request.is_of_slice(),
-                is_cold,
+                urgency: lane.urgency(class, *tenant_in_flight, now),
                 started_at: now,
             };
-            if is_cold {
-                self.cold_starts.note_start(now);
-            }
             self.slots.add(ticket.slots);
             self.bodies_in_flight.add(lane.group, body_bytes, 1);
             *tenant_in_flight += 1;
@@ -292,9 +281,6 @@ impl<J: Schedulable> Scheduler<J> {
     pub fn finish(&mut self, ticket: Ticket, reply: Reply, rules: CircuitRules, now: Time) -> (Circuit, Circuit) {
         self.slots = self.slots.less(ticket.slots);
         self.freed_since_load.add(ticket.slots);
-        if ticket.is_cold {
-            self.cold_starts.note_end(ticket.started_at);
-        }
         self.in_flight_of_slices -= usize::from(ticket.is_of_slice);
         for bodies in [&mut self.bodies_in_flight, &mut self.bodies_in_memory] {
             bodies.remove(self.lanes[ticket.lane].group, ticket.body_bytes);
@@ -341,8 +327,7 @@ impl<J: Schedulable> Scheduler<J> {
         let ready = self.with_ready.lanes().filter_map(|id| {
             let lane = self.lanes.get(id)?;
             let Ready { request, expires, .. } = lane.ready.front()?;
-            let cold = if lane.is_cold(now) { self.cold_starts.not_before() } else { Time(0) };
-            let not_before = lane.not_before(request.position().class).max(cold);
+            let not_before = lane.not_before(request.position().class);
             Some(if not_before > now { not_before.min(*expires) } else { *expires })
         });
         ready.chain(self.alarms.first().map(|(at, _)| *at)).min()

@@ -8,6 +8,8 @@ pub const BODY_BUDGET: usize = 32 << 20;
 pub const SMALL_BODY: usize = 8 << 10;
 /// These stand idle under a backlog, and the other slots of endpoints that answer come free all the time.
 const MAX_KEPT: usize = 16;
+/// A tenant with fewer requests under way has no backlog that others need to pass.
+pub const FEW_IN_FLIGHT: usize = 4;
 
 /// From the highest to the lowest.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,6 +22,17 @@ pub enum Priority {
     /// The endpoint has not answered lately, and has nothing under way.
     SilentFirst,
     SilentExtra,
+}
+
+/// How soon a request that has its slot is to start.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Urgency {
+    /// It is no bulk work, and its tenant has little under way.
+    Urgent,
+    #[default]
+    Usual,
+    /// Bulk work for an endpoint that has not answered lately.
+    Cold,
 }
 
 #[derive(Clone, Copy, Default)]
