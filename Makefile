@@ -81,6 +81,7 @@ REUSED_ON_CITUS := $(patsubst %,tests/sending/test_%.py,ordering repair idempote
 	$(wildcard tests/portal/test_*.py) $(patsubst %,tests/pull/test_%.py,leases content http)
 
 citus: build python ## Run the tests of Citus, on a server that has it
+	@scripts/setup.sh brokers
 	$(TOOLS)/pytest -m citus tests/citus $(TESTS)
 	$(TOOLS)/pytest -m citus --noconftest -p tests.citus.reused $(REUSED_ON_CITUS)
 

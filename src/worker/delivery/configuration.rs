@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::networks;
 use super::request::Scheduler;
 use crate::config;
 use crate::pg::{descriptors, gucs, report};
@@ -111,12 +112,11 @@ impl Configuration {
         }
     }
 
-    /// Open connections were checked under the old rules, so they go with them.
     pub fn configure_network(&mut self, scheduler: &mut Scheduler) {
-        let sockets = self.descriptors.saturating_sub(RESERVED_DESCRIPTORS).max(self.descriptors / 4) / self.engines;
-        let concurrency = (gucs::CONCURRENCY.get() as usize).min(sockets * 2 / 3).max(1);
+        let sockets = self.descriptors.saturating_sub(RESERVED_DESCRIPTORS).max(self.descriptors / 4);
+        let concurrency = (gucs::CONCURRENCY.get() as usize).min(sockets / self.engines * 2 / 3).max(1);
         scheduler.set_concurrency(concurrency);
-        let kept_sockets = (sockets * 7 / 8).min(concurrency + SPARE_SOCKETS);
+        let kept_sockets = (sockets * 7 / 8).min(concurrency * self.engines + SPARE_SOCKETS);
         // The mode was chosen for the old network. A copy must not go on with the real one, nor production with a sandbox.
         let had_sandbox = std::mem::replace(&mut self.has_sandbox, gucs::is_sandbox_set());
         if had_sandbox != self.has_sandbox && self.mode == Mode::Delivering {
@@ -127,8 +127,7 @@ impl Configuration {
         self.invalid_guc
             .iter()
             .for_each(|problem| report::warn(&format!("Hookline sends nothing: {problem}"), "Correct it and reload."));
-        self.network =
-            config.ok().map(|config| Arc::new(Network::new(config, self.settings.connect_timeout, kept_sockets)));
+        self.network = config.ok().map(|config| networks::shared(config, self.settings.connect_timeout, kept_sockets));
     }
 
     /// Returns whether that changed anything.

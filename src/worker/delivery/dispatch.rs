@@ -41,14 +41,18 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(worker: String) -> std::io::Result<Self> {
-        Ok(Self {
+    pub fn new(worker: String, io: IoThread<RequestId>) -> Self {
+        Self {
             started: SlotMap::default(),
-            io: process::with_signals_blocked(IoThread::spawn)?,
+            io,
             downgrades: DowngradeClient::default(),
             calls: FunctionCalls::new(worker),
             judge: Judge::default(),
-        })
+        }
+    }
+
+    pub fn io_thread(&self) -> &IoThread<RequestId> {
+        &self.io
     }
 
     /// Readable when there are outcomes.

@@ -10,6 +10,7 @@ use super::configuration::{Configuration, Mode};
 use super::dispatch::Dispatcher;
 use super::isolation::Part;
 use super::read::Reader;
+use super::request::RequestId;
 use super::sending::Findings;
 use super::tracing::Tracer;
 use super::work::Work;
@@ -23,6 +24,7 @@ use crate::policy::time::Time;
 use crate::store::control::Control;
 use crate::store::delivery::reads::Delivery;
 use crate::store::{holds, order};
+use crate::transport::io_thread::IoThread;
 use crate::worker::session::{self, NotDone};
 
 /// How often a write stops to let requests end and start.
@@ -45,7 +47,13 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(name: String, share: Share, slot: OwnSlot, extension: Oid) -> std::io::Result<Self> {
+    pub fn new(
+        name: String,
+        share: Share,
+        slot: OwnSlot,
+        extension: Oid,
+        io: IoThread<RequestId>,
+    ) -> std::io::Result<Self> {
         let mut work = Work::default();
         Ok(Self {
             slot,
@@ -55,7 +63,7 @@ impl Engine {
             configuration: Configuration::new(&mut work.scheduler)?,
             backoff: Backoff::default(),
             reader: Reader::new(share),
-            dispatcher: Dispatcher::new(name.clone())?,
+            dispatcher: Dispatcher::new(name.clone(), io),
             writer: Writer::new(name.clone(), share),
             work,
             findings: Findings::default(),
@@ -85,6 +93,10 @@ impl Engine {
 
     pub fn in_flight(&self) -> impl Iterator<Item = &Delivery> {
         self.dispatcher.in_flight()
+    }
+
+    pub fn io_thread(&self) -> &IoThread<RequestId> {
+        self.dispatcher.io_thread()
     }
 
     pub fn has_requests_in_flight(&self) -> bool {

@@ -17,6 +17,7 @@ mod intake;
 mod isolation;
 mod loader;
 mod lower_bounds;
+mod networks;
 mod notifier;
 mod ordering_keys;
 mod outcomes;

@@ -9,7 +9,7 @@ use super::engine::Engine;
 use super::idleness::Idleness;
 use super::shards::Shards;
 use super::side_tasks::{Course, SideTasks};
-use super::worker_name;
+use super::{networks, worker_name};
 use crate::clock::{self, now};
 use crate::pg::background::{self, worker_entry};
 use crate::pg::scope::{self, Scope};
@@ -22,6 +22,7 @@ use crate::policy::delivery::shard::Share;
 use crate::policy::delivery::worker_slots::Order;
 use crate::policy::time::{MINUTE, Time};
 use crate::store::control;
+use crate::transport::io_thread::IoThread;
 use crate::worker::session::{self, Purpose};
 
 /// How soon a worker notices that a DROP DATABASE waits for it.
@@ -99,7 +100,8 @@ fn main() {
     if !worker.own_shards() {
         return worker.finish_run();
     }
-    match Engine::new(worker_name(share, is_resident), share, slot, extension) {
+    let io = process::with_signals_blocked(IoThread::spawn);
+    match io.and_then(|io| Engine::new(worker_name(share, is_resident), share, slot, extension, io)) {
         Ok(mut engine) => planner::assuming_large_tables(|| worker.serve(&mut engine)),
         Err(error) => report::log(&format!("hookline worker cannot start its I/O thread: {error}")),
     }
@@ -145,6 +147,7 @@ impl Worker {
         let (mut review_at, mut wake_at_rest) = (now(), None);
         while engine.mode() != Mode::Dropped {
             if background::follow_reload() {
+                networks::forget();
                 engine.follow_reload();
                 self.shards.follow_reload();
             }
@@ -169,7 +172,7 @@ impl Worker {
                 engine.hear(wakeup);
             }
             engine.step();
-            if self.shards.step(is_leaving) {
+            if self.shards.step(engine, is_leaving) {
                 waiter = Waiter::new(&self.shards.sockets().chain([engine.socket()]).collect::<Vec<_>>());
                 self.tasks.hear_of_shards();
             }

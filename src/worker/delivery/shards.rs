@@ -10,6 +10,7 @@ use super::clock_steps::ClockSteps;
 use super::configuration::Mode;
 use super::engine::Engine;
 use super::failing::FailingReporter;
+use super::request::RequestId;
 use super::totals::TotalsKeeper;
 use super::verifier::Verifier;
 use crate::citus::cluster::{self, Cluster};
@@ -23,6 +24,7 @@ use crate::policy::event::OPERATIONS_TENANT;
 use crate::policy::time::Time;
 use crate::store::home::{self, Home};
 use crate::store::order;
+use crate::transport::io_thread::IoThread;
 use crate::worker::session;
 
 const REVIEW_GAP: Duration = Duration::from_millis(100);
@@ -137,8 +139,8 @@ impl Shards {
         }
     }
 
-    /// Returns whether a shard has come or gone.
-    pub fn step(&mut self, is_leaving: bool) -> bool {
+    /// Returns whether a shard has come or gone. They share the I/O thread and the sockets of the node's `own` store.
+    pub fn step(&mut self, own: &mut Engine, is_leaving: bool) -> bool {
         let is_first = self.share.index == 0;
         self.workers.iter_mut().for_each(|worker| worker.within(|worker| worker.step(is_first, is_leaving)));
         let has_gone = self
@@ -150,7 +152,7 @@ impl Shards {
         for worker in self.workers.iter_mut().filter(|worker| worker.hold.is_wanted()) {
             worker.leave_by.get_or_insert(now() + GRACE);
         }
-        !is_leaving && self.review() || has_gone
+        !is_leaving && self.review(own) || has_gone
     }
 
     fn give_up(&mut self, is_to_go: impl Fn(&ShardWorker) -> bool) -> bool {
@@ -164,7 +166,7 @@ impl Shards {
         any
     }
 
-    fn review(&mut self) -> bool {
+    fn review(&mut self, own: &mut Engine) -> bool {
         let look = || {
             let cluster = Cluster::distributed();
             let key = |shard: &cluster::Shard| Some(cluster.as_ref()?.local(shard.id)?.key);
@@ -181,16 +183,17 @@ impl Shards {
         let mut has_changed = self.give_up(|worker| !here.contains(&(worker.shard.id, Some(worker.shard.key))));
         for (id, _) in &here {
             if self.workers.iter().all(|worker| worker.shard.id != *id) {
-                let worker = self.take(*id);
+                let worker = self.take(*id, own.io_thread());
                 has_changed |= worker.is_some();
                 self.workers.extend(worker);
             }
         }
-        self.workers.iter_mut().for_each(|worker| worker.engine.share_descriptors(here.len()));
+        let engines = self.workers.iter_mut().map(|worker| &mut worker.engine);
+        engines.chain([own]).for_each(|engine| engine.share_descriptors(here.len()));
         has_changed
     }
 
-    fn take(&self, id: i64) -> Option<ShardWorker> {
+    fn take(&self, id: i64, io: &IoThread<RequestId>) -> Option<ShardWorker> {
         let Self { extension, share, slot, .. } = *self;
         let take = || {
             let (hold, shard) = Hold::try_take(id)?;
@@ -198,9 +201,9 @@ impl Shards {
             Some((hold, shard))
         };
         let (hold, shard) = session::transact(extension, take).ok()??;
-        let cannot_start =
-            |error: &_| report::log(&format!("hookline worker cannot start a shard's I/O thread: {error}"));
-        let mut engine = Engine::new(self.name.clone(), share, slot, extension).inspect_err(cannot_start).ok()?;
+        let cannot_start = |error: &_| report::log(&format!("hookline worker cannot start a shard's engine: {error}"));
+        let engine = io.share().and_then(|io| Engine::new(self.name.clone(), share, slot, extension, io));
+        let mut engine = engine.inspect_err(cannot_start).ok()?;
         engine.tracer().configure();
         Some(ShardWorker {
             shard,
