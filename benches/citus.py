@@ -1,10 +1,7 @@
 """The work of a drain on Citus. All servers share the cores, so this measures cost and not speed."""
 
 import contextlib
-import os
 import time
-
-import psutil
 
 from tests.harness import LOOPBACK_CONFIG, Cluster, Database
 from tests.harness.citus import require_citus, started_citus
@@ -16,7 +13,6 @@ from .rig import DATA, SERVER_CONFIG, Rig
 NODE_COUNTS = (1, 2, 4)
 SHARDS = 8
 TENANTS = 1000
-NICENESS = 10
 FILL = """SELECT count(hookline.send('bulk' || n %% %s::int, 'order.paid', %s::json))
           FROM generate_series(1, %s::int) n"""
 
@@ -34,15 +30,6 @@ def _fill(db: Database, origin: str, messages: int) -> None:
     db.execute(FILL, [TENANTS, DATA, messages])
 
 
-def _yield_to_receiver(server: Cluster) -> None:
-    """Four nodes' threads would starve the one receiver, and this would measure the cost of slow answers."""
-    postmaster = psutil.Process(server.pid)
-    for process in [postmaster, *postmaster.children()]:
-        with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
-            for thread in process.threads():
-                os.setpriority(os.PRIO_PROCESS, thread.id, os.nice(0) + NICENESS)
-
-
 def _drain(
     rig: Rig, db: Database, servers: list[Cluster], messages: int, shards: int | None
 ) -> list[tuple[float, int]]:
@@ -55,8 +42,6 @@ def _drain(
         server.database(db.name).execute("VACUUM ANALYZE")
         server.admin.execute("CHECKPOINT")
     time.sleep(1)
-    for server in servers:
-        _yield_to_receiver(server)
     before = _totals(servers)
     db.call("resume")
     receiver.wait(messages, "/bulk/")
