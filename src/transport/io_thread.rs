@@ -58,18 +58,29 @@ impl IoTask for BoxFuture<'static, Outcome> {
     }
 }
 
+/// Common to all who share the thread, so that together they have no more requests under way than one would.
+struct Pacing {
+    turn_to_start: tokio::sync::Mutex<()>,
+    cold_starts: ColdStarts,
+}
+
 async fn serve<K: Send + 'static, E: IoTask>(
     mut inbox: UnboundedReceiver<Vec<(K, E)>>,
     returns: Arc<Returns<K>>,
     has_answered: Arc<AtomicBool>,
+    pacing: Arc<Pacing>,
 ) {
-    let (mut batches, mut waiting, cold_starts) = (Vec::new(), StartOrder::new(), Arc::new(ColdStarts::new()));
+    let (mut batches, mut waiting) = (Vec::new(), StartOrder::new());
     // Dropping it ends them.
     let mut started = JoinSet::new();
-    while !inbox.is_closed() {
+    loop {
         if waiting.is_empty() || !inbox.is_empty() {
             inbox.recv_many(&mut batches, usize::MAX).await;
             has_answered.store(true, Relaxed);
+        }
+        let _turn = pacing.turn_to_start.lock().await;
+        if inbox.is_closed() {
+            return;
         }
         while started.try_join_next().is_some() {}
         for (key, request) in batches.drain(..).flatten() {
@@ -77,11 +88,11 @@ async fn serve<K: Send + 'static, E: IoTask>(
             waiting.join((key, request), is_urgent);
         }
         for (key, request) in waiting.by_ref().take(STARTS_IN_A_ROW) {
-            let (returns, limit) = (returns.clone(), (request.urgency() == Urgency::Cold).then(|| cold_starts.clone()));
+            let (returns, limit) = (returns.clone(), (request.urgency() == Urgency::Cold).then(|| pacing.clone()));
             started.spawn(async move {
                 let running = pin!(request.run());
                 let outcome = match limit {
-                    Some(limit) => limit.run(running).await,
+                    Some(limit) => limit.cold_starts.run(running).await,
                     None => running.await,
                 };
                 returns.put_quietly((key, outcome), OUTCOMES_PER_WAKE);
@@ -98,6 +109,7 @@ struct Running<K> {
     runtime: Handle,
     /// Those of all who share it.
     returns: Arc<Mutex<Vec<Weak<Returns<K>>>>>,
+    pacing: Arc<Pacing>,
     _until_dropped: oneshot::Sender<()>,
 }
 
@@ -126,7 +138,8 @@ impl<K: Send + 'static, E: IoTask> IoThread<K, E> {
             .thread_stack_size(LOOKUP_STACK_BYTES)
             .build()?;
         let (_until_dropped, dropped) = oneshot::channel();
-        let running = Arc::new(Running { runtime: runtime.handle().clone(), returns, _until_dropped });
+        let pacing = Arc::new(Pacing { turn_to_start: Default::default(), cold_starts: ColdStarts::new() });
+        let running = Arc::new(Running { runtime: runtime.handle().clone(), returns, pacing, _until_dropped });
         std::thread::Builder::new().name("hookline-io".into()).stack_size(STACK_BYTES).spawn(move || {
             runtime.block_on(dropped).ok();
             runtime.shutdown_background();
@@ -146,7 +159,7 @@ impl<K: Send + 'static, E: IoTask> IoThread<K, E> {
         all_returns.push(Arc::downgrade(&returns));
         drop(all_returns);
         let (requests, inbox) = unbounded_channel();
-        running.runtime.spawn(serve(inbox, returns.clone(), has_answered.clone()));
+        running.runtime.spawn(serve(inbox, returns.clone(), has_answered.clone(), running.pacing.clone()));
         Ok(Self { running, requests, returns, has_answered, probed_at: Cell::new(Instant::now()) })
     }
 
