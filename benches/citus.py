@@ -1,6 +1,5 @@
 """The work of a drain on Citus. All servers share the cores, so this measures cost and not speed."""
 
-import contextlib
 import time
 
 from tests.harness import LOOPBACK_CONFIG, Cluster, Database
@@ -16,9 +15,11 @@ TENANTS = 1000
 FILL = """SELECT count(hookline.send('bulk' || n %% %s::int, 'order.paid', %s::json))
           FROM generate_series(1, %s::int) n"""
 
+# Each server's CPU in seconds, and its WAL in bytes.
+Spent = list[tuple[float, int]]
 
-def _totals(servers: list[Cluster]) -> list[tuple[float, int]]:
-    """Each server's CPU in seconds, and its WAL in bytes."""
+
+def _totals(servers: list[Cluster]) -> Spent:
     wal = "SELECT pg_current_wal_insert_lsn() - '0/0'"
     return [(server_cpu_seconds(server.pid, but_for=0), int(server.admin.value(wal))) for server in servers]
 
@@ -30,9 +31,7 @@ def _fill(db: Database, origin: str, messages: int) -> None:
     db.execute(FILL, [TENANTS, DATA, messages])
 
 
-def _drain(
-    rig: Rig, db: Database, servers: list[Cluster], messages: int, shards: int | None
-) -> list[tuple[float, int]]:
+def _drain(rig: Rig, db: Database, servers: list[Cluster], messages: int, shards: int | None) -> Spent:
     """What each server spends from `resume()` until the receiver has the last request."""
     receiver = rig.nginx()
     _fill(db, receiver.origin, messages)
@@ -50,31 +49,36 @@ def _drain(
     return spent
 
 
-def _for_each_delivery(spent: list[tuple[float, int]], messages: int, of: str) -> list[Figure]:
+def _for_each_delivery(spent: Spent, messages: int, of: str) -> list[Figure]:
     cpu, wal = (sum(column) / messages for column in zip(*spent, strict=True))
     return [Figure(f"{of}: CPU for each delivery", cpu * 1e6, "us", 1), Figure(f"{of}: WAL for each", wal, "bytes")]
+
+
+def _server(rig: Rig, config: Config) -> Cluster:
+    return Cluster(
+        rig.cluster.install, {**LOOPBACK_CONFIG, **SERVER_CONFIG, **config, "citus.recover_2pc_interval": None}
+    )
+
+
+def _single(rig: Rig, messages: int) -> Spent:
+    """On a new server, as the nodes are. Moves without downtime need this `wal_level`, which writes a little more."""
+    with _server(rig, {"wal_level": "logical"}) as server:
+        return _drain(rig, server.start().create_database(), [server], messages, None)
 
 
 def citus(rig: Rig) -> Result:
     """A drain on 1, 2 and 4 nodes of Citus against a single server. PG_CONFIG must name a server that has it."""
     install, messages = rig.cluster.install, rig.scaled(200_000, least=TENANTS)
     require_citus(install)
-    # Moves without downtime need this level, which writes a little more.
-    with rig.restarted({"wal_level": "logical"}):
-        single = _for_each_delivery(_drain(rig, rig.db, [rig.cluster], messages, None), messages, "single")
-    rig.start_over()
-
-    def make(config: Config) -> Cluster:
-        return Cluster(install, {**LOOPBACK_CONFIG, **SERVER_CONFIG, **config, "citus.recover_2pc_interval": None})
-
-    figures = []
+    figures, after = [], _single(rig, messages)
     for count in NODE_COUNTS:
-        with contextlib.ExitStack() as stack:
-            cluster = stack.enter_context(started_citus(install, make, count))
+        with started_citus(install, lambda config: _server(rig, config), count) as cluster:
             db = cluster.create_database()
             spent = _drain(rig, db, cluster.servers, messages, SHARDS)
             shares = [row.succeeded for row in db.rows("SELECT succeeded FROM hookline.workers")[1:]]
-        name = f"{count} nodes"
+        # The machine's speed varies from one to the next.
+        before, after = after, _single(rig, messages)
+        single, name = _for_each_delivery(before + after, 2 * messages, "single"), f"{count} nodes"
         figures += compared(_for_each_delivery(spent, messages, name), single, "a single server")
         figures.append(
             Figure(f"{name}: the coordinator's CPU", spent[0][0] / sum(cpu for cpu, _ in spent) * 100, "%", 1)
