@@ -70,6 +70,23 @@ unsafe fn keep_here_if_it_reads_only_with_queries(query: *mut Query) -> bool {
     }
 }
 
+/// Citus plans the `SELECT` within any other write apart, so that comes here too.
+///
+/// # Safety
+/// `query` must be about to be planned.
+unsafe fn only_reads_on_nodes(query: *mut Query) -> bool {
+    // SAFETY: the caller has promised it.
+    unsafe {
+        let is_local_target = |(entry, place): (&mut pg_sys::RangeTblEntry, i32)| {
+            place == (*query).resultRelation && !cluster::has_any_of(&[entry.relid])
+        };
+        match (*query).commandType {
+            CmdType::CMD_INSERT => entries(query).any(is_local_target),
+            command => command == CmdType::CMD_SELECT,
+        }
+    }
+}
+
 impl Sends {
     /// The cheapest tests come first, as every query is asked. Nothing is left to read afterwards, as Citus would take the end
     /// of that query for the end of a delegated call.
@@ -89,7 +106,7 @@ impl Sends {
         let needs_marks = unsafe {
             let is_outside_with = reads_shards && calls > count_sends(&all_in((*query).cteList));
             let is_kept_here = is_outside_with && keep_here_if_it_reads_only_with_queries(query);
-            reads_shards && !is_kept_here && (*query).commandType == CmdType::CMD_SELECT
+            reads_shards && !is_kept_here && only_reads_on_nodes(query)
         };
         if let Some(version) = needs_marks.then(tasks::unknown_version).flatten() {
             refuse(&format!("on distributed tables, as Hookline does not know the plans of version {version}"));

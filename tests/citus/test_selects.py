@@ -147,15 +147,16 @@ def test_an_unknown_version_of_citus_refuses_only_the_selects_that_would_send_on
         f"SELECT {send} FROM orders o WHERE account = 1",
         f"WITH s AS MATERIALIZED (SELECT {send} FROM orders o) TABLE s",
         f"INSERT INTO local_notes SELECT {send} FROM orders o",
+        f"INSERT INTO notes SELECT account, {send} FROM orders o",
     ]:
         with pytest.raises(psycopg.errors.FeatureNotSupported, match=r"(?s)version 99\.0\.0.*MATERIALIZED"):
             db.execute(refused)
     sent = [
         *db.column(f"WITH o AS MATERIALIZED (TABLE orders) SELECT {send} FROM o"),
         *db.column(f"WITH o AS (UPDATE orders SET n = n RETURNING *) SELECT {send} FROM o"),
-        *db.column(f"INSERT INTO notes SELECT account, {send} FROM orders o RETURNING id"),
+        *db.column("INSERT INTO notes VALUES (1, hookline.send('1', 'a.b', '{}')) RETURNING id"),
         db.send(),
     ]
     wait_forwarded(citus, db)
-    assert len(sent) == 25
+    assert len(sent) == 18
     assert message_ids(db) == set(sent)
