@@ -103,13 +103,16 @@ impl Sends {
         let (calls, tables) = (count_sends(found), found.tables().collect::<Vec<_>>());
         let reads_shards = calls > 0 && !tables.is_empty() && cluster::has_any_of(&tables);
         // SAFETY: the caller has promised it.
-        let needs_marks = unsafe {
+        unsafe {
             let is_outside_with = reads_shards && calls > count_sends(&all_in((*query).cteList));
             let is_kept_here = is_outside_with && keep_here_if_it_reads_only_with_queries(query);
-            reads_shards && !is_kept_here && only_reads_on_nodes(query)
-        };
-        if let Some(version) = needs_marks.then(tasks::unknown_version).flatten() {
-            refuse(&format!("on distributed tables, as Hookline does not know the plans of version {version}"));
+            if reads_shards
+                && !is_kept_here
+                && let Some(version) = tasks::unknown_version()
+                && only_reads_on_nodes(query)
+            {
+                refuse(&format!("on distributed tables, as Hookline does not know the plans of version {version}"));
+            }
         }
         let has_forced_delegation =
             || !cluster::read(query!("is_delegated"), &[Value::array(&functions)], |_| ()).is_empty();
