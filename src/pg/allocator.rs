@@ -1,4 +1,4 @@
-//! Rust's allocator: the system's, but for the small blocks of a delivery worker, which come from mimalloc.
+//! Rust's allocator: the system's, but for the small blocks of a delivery worker and of jobs, which come from mimalloc.
 //!
 //! A worker's two threads free much of what the other has allocated, for which glibc takes a lock. An ordinary backend
 //! would gain nothing, and keep 2 MB more. Postgres's own `malloc` is not replaced in any process.

@@ -3,11 +3,11 @@
 use std::ffi::{CString, c_char};
 use std::ptr::null_mut;
 
-use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::call::Call;
 use super::encoding::to_server;
+use super::memory::briefly;
 use super::spi::Row;
 use super::value::Value;
 
@@ -29,20 +29,6 @@ pub fn exact_output() -> [(CString, CString); 3] {
 pub fn argument(value: &Value) -> Argument {
     assert!(u32::from(value.oid) < pg_sys::FirstNormalObjectId, "only a built-in type can go to another node");
     (value.oid.into(), value.to_literal())
-}
-
-/// `work` must keep nothing that Postgres allocates during it.
-fn briefly<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: the context is new, and lasts until `work` has ended. After an error, the abort frees it with its parent.
-    unsafe {
-        let outer = pg_sys::CurrentMemoryContext;
-        let mut memory = std::mem::ManuallyDrop::new(PgMemoryContexts::new("hookline rows"));
-        pg_sys::CurrentMemoryContext = memory.value();
-        let result = work();
-        pg_sys::CurrentMemoryContext = outer;
-        std::mem::ManuallyDrop::drop(&mut memory);
-        result
-    }
 }
 
 /// # Safety

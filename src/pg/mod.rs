@@ -19,6 +19,7 @@ pub mod literals;
 pub mod loading;
 pub mod locks;
 pub mod maintenance;
+mod memory;
 pub mod nodes;
 pub mod old_signatures;
 pub mod origin;

@@ -10,6 +10,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::varlena;
 
 use super::encoding;
+use super::memory::briefly;
 use super::owned_datum::OwnedDatum;
 use crate::policy::time::Time;
 
@@ -334,8 +335,8 @@ impl Value<'_> {
     pub fn to_json(&self) -> Value<'static> {
         let Some(datum) = self.datum() else { return Value::null(pg_sys::JSONOID) };
         // SAFETY: to_json learns its argument's type from the call expression, so one is made up for it. It returns
-        // a varlena.
-        unsafe {
+        // a varlena, which is copied before its memory goes.
+        briefly(|| unsafe {
             let (mut function, to_json) = (pg_sys::FmgrInfo::default(), Oid::from(TO_JSON_OID));
             pg_sys::fmgr_info(to_json, &mut function);
             let arguments = pg_sys::lappend(null_mut(), pg_sys::makeNullConst(self.oid, -1, Oid::INVALID).cast());
@@ -343,7 +344,7 @@ impl Value<'_> {
             function.fn_expr =
                 pg_sys::makeFuncExpr(to_json, pg_sys::JSONOID, arguments, Oid::INVALID, Oid::INVALID, form).cast();
             Value::copy_of_varlena(pg_sys::JSONOID, pg_sys::FunctionCall1Coll(&mut function, Oid::INVALID, datum))
-        }
+        })
     }
 
     /// Text is taken to hold JSON already; everything else is converted.

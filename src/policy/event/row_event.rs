@@ -77,7 +77,10 @@ impl Watch {
     }
 
     fn subject(&self, row: &Row) -> Option<String> {
-        let unquoted = |json: &String| serde_json::from_str(json).unwrap_or_else(|_| json.clone());
+        let unquoted = |json: &String| {
+            let text = json.starts_with('"').then(|| serde_json::from_str(json).ok());
+            text.flatten().unwrap_or_else(|| json.clone())
+        };
         let key = (!row.key.is_empty()).then(|| row.key.iter().map(unquoted).collect::<Vec<String>>().join(","))?;
         Some(stored_subject(format!("{}:{key}", self.event_prefix)))
     }

@@ -9,7 +9,7 @@ use crate::pg::background::{self, Child, worker_entry};
 use crate::pg::encoding::fitted;
 use crate::pg::scoped_settings::with_settings;
 use crate::pg::transaction::{self, now};
-use crate::pg::{catalog, gucs, locks, process, report, sandbox};
+use crate::pg::{allocator, catalog, gucs, locks, process, report, sandbox};
 use crate::policy::error::{Code, Result as Checked};
 use crate::policy::time::Time;
 use crate::store::control::Control;
@@ -116,6 +116,7 @@ fn serve(extension: Oid) -> Result<(), NotDone> {
 
 fn main() {
     let [database, extension, ..] = background::my_arguments();
+    allocator::use_mimalloc();
     sandbox::connect(database.into());
     if let Err(NotDone::Failed(problem)) = serve(extension.into()) {
         report::log(&format!("hookline jobs stop for now: {problem}"));
