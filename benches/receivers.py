@@ -74,8 +74,8 @@ class Arrivals:
         rows = (line.split(" ") for line in self._log.read_text().split("\n")[:-1])
         return [Arrival(float(at), path, message_id) for at, path, message_id in rows if path.startswith(prefix)]
 
-    def wait(self, count: int, prefix: str) -> list[Arrival]:
-        """Waits for so many such requests, all different. Until then it only counts, to leave the cores alone."""
+    def wait_for_at_least(self, count: int, prefix: str) -> None:
+        """It only counts, to leave the cores alone."""
         seen, unfinished, progress_at = 0, b"", time.monotonic()
         with self._log.open("rb") as log:
             while seen < count:
@@ -85,6 +85,10 @@ class Arrivals:
                     seen, progress_at = seen + more, time.monotonic()
                 elif time.monotonic() - progress_at > STALL_SECONDS:
                     raise RuntimeError(f"{seen} of {count} requests came, and then none for {STALL_SECONDS} s")
+
+    def wait(self, count: int, prefix: str) -> list[Arrival]:
+        """Waits for so many such requests, all different."""
+        self.wait_for_at_least(count, prefix)
         arrivals = self.read(prefix)
         distinct = len({(arrival.path, arrival.message_id) for arrival in arrivals})
         if not len(arrivals) == distinct == count:
