@@ -6,11 +6,12 @@ use pgrx::{
     varlena,
 };
 
-use super::value::Value;
+use super::value::{Value, as_text};
 use crate::policy::time::Time;
 
 /// Postgres's `JB_FARRAY`, which is part of the format on disk.
 const JSONB_ARRAY: u32 = 0x4000_0000;
+const USUAL_BYTES: usize = 640;
 
 /// Most endpoints have three such columns, and Postgres takes longer to write each than all their texts take.
 fn is_empty_array(value: &Value) -> bool {
@@ -30,9 +31,7 @@ fn is_empty_array(value: &Value) -> bool {
 
 fn write_json(value: &Value, json: &mut Vec<u8>) {
     let written = match value.oid {
-        pg_sys::TEXTOID => {
-            value.with_bytes(|text| serde_json::to_writer(json, &String::from_utf8_lossy(&text))).unwrap_or(Ok(()))
-        }
+        pg_sys::TEXTOID => value.with_bytes(|text| serde_json::to_writer(json, &as_text(&text))).unwrap_or(Ok(())),
         pg_sys::INT4OID => serde_json::to_writer(json, &value.get::<i32>()),
         pg_sys::INT8OID => serde_json::to_writer(json, &value.get::<i64>()),
         pg_sys::TIMESTAMPTZOID => serde_json::to_writer(json, &value.get::<Time>()),
@@ -46,7 +45,7 @@ fn write_json(value: &Value, json: &mut Vec<u8>) {
 /// An object of the row's columns, but for those that are NULL or `left_out`, and then of `more` unless that is NULL.
 /// The names must need no escape in JSON.
 pub fn to_json(row: &Value, left_out: &[&str], more: Option<(&str, &Value)>) -> String {
-    let mut json = Vec::with_capacity(512);
+    let mut json = Vec::with_capacity(USUAL_BYTES);
     let mut add = |name: &str, value: &Value| {
         if !value.is_null() && !left_out.contains(&name) {
             json.extend_from_slice(if json.is_empty() { b"{\"" } else { b",\"" });

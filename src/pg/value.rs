@@ -122,7 +122,7 @@ fn text(text: &str) -> Content<'static> {
 }
 
 /// The strict check is the quicker one, and only a SQL_ASCII database can fail it.
-fn as_text(bytes: &[u8]) -> Cow<'_, str> {
+pub(super) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
 }
 

@@ -97,7 +97,8 @@ $$;
 
 -- `exact` is true for the tenant's rows. `indexed` is true for those and maybe more, and is there only if an index can answer it.
 CREATE OR REPLACE FUNCTION hookline_internal.tenant_conditions(source regclass, tenant text, OUT exact text, OUT indexed text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
     SELECT CASE WHEN w.tenant_column IS NULL THEN 'true'
                 ELSE format('t.%I::text COLLATE "C" OPERATOR(pg_catalog.=) %L::text', w.tenant_column, tenant) END,
            (SELECT format('t.%I = %L::%s', w.tenant_column, tenant, l.literal_type)
@@ -107,7 +108,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             WHERE c.type = ANY (l.types) AND tenant COLLATE "C" ~ l.pattern AND EXISTS (
                 SELECT FROM pg_index i JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
                 WHERE i.indrelid = w.source AND a.attname = w.tenant_column AND i.indisvalid AND i.indpred IS NULL))
-    FROM hookline_internal.watches w WHERE w.source = tenant_conditions.source
+    INTO exact, indexed FROM hookline_internal.watches w WHERE w.source = tenant_conditions.source;
+END
 $$;
 
 -- The parts of a query that reads the job's table by its key, and who runs it with which search_path. The job's place has

@@ -3,12 +3,15 @@
 
 -- The type under any domains, and the length of a char(n).
 CREATE OR REPLACE FUNCTION hookline_internal.column_type(source regclass, column_name name, OUT type regtype, OUT width integer)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
     WITH RECURSIVE layer (type, modifier, depth) AS (
         SELECT atttypid, atttypmod, 0 FROM pg_attribute WHERE attrelid = source AND attname = column_name
         UNION ALL SELECT t.typbasetype, t.typtypmod, l.depth + 1 FROM layer l JOIN pg_type t ON t.oid = l.type AND t.typtype = 'd'
     )
-    SELECT l.type, CASE WHEN l.type = 'bpchar'::regtype THEN l.modifier - 4 END FROM layer l ORDER BY l.depth DESC LIMIT 1
+    SELECT l.type, CASE WHEN l.type = 'bpchar'::regtype THEN l.modifier - 4 END
+    INTO type, width FROM layer l ORDER BY l.depth DESC LIMIT 1;
+END
 $$;
 
 CREATE OR REPLACE FUNCTION hookline_internal.padded_tenants(tenant_id text) RETURNS text[]

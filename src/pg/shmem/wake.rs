@@ -40,10 +40,13 @@ fn with_wakeup(write: impl FnOnce(&mut Wakeup)) {
 }
 
 pub fn wake_owner_of(tenant: &str) {
-    with_wakeup(|wakeup| match wakeup.tenants.iter().any(|named| named == tenant) {
-        true => {}
-        false if wakeup.tenants.len() < MAX_NAMED_TENANTS => wakeup.tenants.push(tenant.into()),
-        false => wakeup.sweep = true,
+    with_wakeup(|wakeup| {
+        let is_full = wakeup.tenants.len() >= MAX_NAMED_TENANTS;
+        match is_full && wakeup.sweep || wakeup.tenants.iter().any(|named| named == tenant) {
+            true => {}
+            false if is_full => wakeup.sweep = true,
+            false => wakeup.tenants.push(tenant.into()),
+        }
     });
 }
 

@@ -12,9 +12,6 @@ use crate::policy::time::Time;
 /// The most that one batch of a recovery looks at.
 const BATCH_ROWS: i32 = 500;
 
-/// The most that one batch of another job stores.
-pub const BATCH_MESSAGES: i32 = 1000;
-
 /// A batch ends once its bodies have this size.
 pub const BATCH_BYTES: usize = 4 << 20;
 

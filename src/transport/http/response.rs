@@ -15,6 +15,8 @@ use crate::policy::mask::Mask;
 const USUAL_HEADERS: [&str; 3] = ["content-type", "content-length", "server"];
 const OTHER_HEADERS: [&str; 5] = ["retry-after", "location", "date", "x-request-id", "cf-ray"];
 const MAX_HEADER_BYTES: usize = 1024;
+/// With the punctuation of the whole object.
+const DATE_MEMBER_BYTES: usize = 42;
 /// A connection is reused only once its body has been read, which is worth this much and no more.
 const DRAIN_BYTES: usize = 64 << 10;
 const DRAIN_TIME: Duration = Duration::from_millis(100);
@@ -67,10 +69,16 @@ impl KeptHeaders {
     }
 
     pub fn to_json(&self) -> String {
-        let date = self.date.map(|date| format!("\"date\":\"{}\"", HttpDate::from(date))).unwrap_or_default();
-        let members: Vec<&str> =
-            [&*self.usual, &self.others, &date].into_iter().filter(|part| !part.is_empty()).collect();
-        ["{", &members.join(","), "}"].concat()
+        let mut json = String::with_capacity(self.usual.len() + self.others.len() + DATE_MEMBER_BYTES);
+        let opening = |json: &str| if json.is_empty() { "{" } else { "," };
+        for members in [&self.usual, &self.others].into_iter().filter(|members| !members.is_empty()) {
+            json.extend([opening(&json), members]);
+        }
+        if let Some(date) = self.date.map(HttpDate::from) {
+            let opening = opening(&json);
+            write!(json, "{opening}\"date\":\"{date}\"").expect("a String takes any text");
+        }
+        if json.is_empty() { "{}".into() } else { json + "}" }
     }
 }
 
@@ -94,6 +102,20 @@ fn add_member(members: &mut String, name: &str, value: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn any_of_the_three_parts_may_be_missing() {
+        let all = [("server", "a"), ("cf-ray", "b"), ("date", "Thu, 01 Jan 1970 00:00:01 GMT")];
+        for present in 0..1 << all.len() {
+            let given = || all.into_iter().enumerate().filter(|(at, _)| present & 1 << at != 0).map(|(_, pair)| pair);
+            let headers = given().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+            let json = KeptHeaders::of(&headers, &Mask::default()).to_json();
+            assert_eq!(
+                serde_json::from_str::<serde_json::Value>(&json).unwrap(),
+                given().collect::<serde_json::Value>()
+            );
+        }
+    }
 
     #[test]
     fn any_header_bytes_make_valid_json() {

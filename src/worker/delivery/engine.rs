@@ -170,15 +170,12 @@ impl Engine {
         (!is_barred).then(|| self.reader.next_round_at(&self.work).max(self.backoff.retry_at()))
     }
 
+    /// The write comes last, so that the next read knows of what was sent during it.
     pub fn step(&mut self) {
         self.keep_requests_flowing();
         self.work.expire_waiting(now());
         self.work.tenants.evict(&mut self.work.scheduler, now());
         self.work.unwritten.ripen(now());
-        if self.write_at().is_some_and(|at| at <= now()) {
-            self.write();
-            self.keep_requests_flowing();
-        }
         if self.may_read_at().is_some_and(|at| at <= now()) {
             self.read();
             let has_read_change = self.reader.take_unread_change();
@@ -194,6 +191,10 @@ impl Engine {
             self.keep_requests_flowing();
         } else if self.fan_out_at().is_some_and(|at| at <= now()) {
             self.fan_out();
+            self.keep_requests_flowing();
+        }
+        if self.write_at().is_some_and(|at| at <= now()) {
+            self.write();
             self.keep_requests_flowing();
         }
     }

@@ -11,12 +11,13 @@ use crate::policy::error::{Code, Error, Result};
 use crate::policy::event::row_event::{Row, RowEvent, Watch};
 use crate::policy::settings::MAX_PAYLOAD_BYTES;
 use crate::store::jobs::backfill::{Backfill, TableQuery, parse_key};
-use crate::store::jobs::{self, BATCH_BYTES, BATCH_MESSAGES, Job, Progress};
+use crate::store::jobs::{self, BATCH_BYTES, Job, Progress};
 use crate::store::messages::{self, Event};
 use crate::store::watches;
 
 /// For turning rows into JSON, which a user's cast can make slow.
 const READ_TIME: Duration = Duration::from_millis(25);
+const BATCH_ROWS: i32 = 1000;
 /// Each takes a query of its own.
 const DISTRIBUTED_ROWS: i32 = 64;
 const LOCKED_ROW: &str = "a transaction that has locked a row";
@@ -131,7 +132,7 @@ pub fn run_batch(job: &Job) -> Result<()> {
         return Ok(());
     }
     let is_after_lock = backfill.waiting_for.as_deref() == Some(LOCKED_ROW);
-    let most = if backfill.is_distributed { DISTRIBUTED_ROWS } else { BATCH_MESSAGES };
+    let most = if backfill.is_distributed { DISTRIBUTED_ROWS } else { BATCH_ROWS };
     let query = TableQuery::build(job, watch.columns.iter().map(|(_, name)| name), most, is_after_lock);
     let mut page = Page::default();
     if backfill.is_distributed {
