@@ -1,4 +1,4 @@
-"""Requests go on while the worker writes, and a change still stops them."""
+"""Requests go on while the worker writes, a change still stops them, and a fresh event waits for one write at most."""
 
 import pytest
 
@@ -58,3 +58,31 @@ def test_a_change_during_a_write_stops_them(db, receiver, change):
     holds_for(lambda: receiver.count() == 2, "no further request", 0.6)
     assert db.value(IS_WRITING)
     db.execute("INSERT INTO go_on DEFAULT VALUES")
+
+
+def test_what_is_sent_during_a_write_does_not_wait_for_the_next(db, receiver):
+    db.execute("""
+        CREATE TABLE may_end (write xid);
+        CREATE FUNCTION wait_for_leave() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            WHILE NOT EXISTS (SELECT FROM public.may_end WHERE write IS NULL OR write = pg_current_xact_id()::xid) LOOP
+                PERFORM pg_sleep(0.02);
+            END LOOP;
+            RETURN NEW;
+        END $$;
+        CREATE TRIGGER wait BEFORE INSERT ON hookline_internal.queue FOR EACH ROW EXECUTE FUNCTION wait_for_leave()""")
+    db.create_endpoint(receiver.url())
+    db.call("pause_endpoint", db.create_endpoint(receiver.url("/paused"), "bulk").id)
+    db.send_many(2000, "bulk")
+    waiting_write = """SELECT backend_xid::text FROM pg_stat_activity
+                       WHERE datname = current_database() AND wait_event = 'PgSleep'
+                         AND NOT EXISTS (SELECT FROM may_end WHERE write = backend_xid)"""
+    write = db.wait(waiting_write)
+
+    message_id = db.send()
+    db.execute("INSERT INTO may_end VALUES (%s::xid)", [write])
+
+    assert db.wait(waiting_write) != write
+    receiver.wait(1)
+    assert receiver.ids() == [message_id]
+    db.execute("INSERT INTO may_end VALUES (NULL)")

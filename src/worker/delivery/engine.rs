@@ -170,12 +170,20 @@ impl Engine {
         (!is_barred).then(|| self.reader.next_round_at(&self.work).max(self.backoff.retry_at()))
     }
 
-    /// The write comes last, so that the next read knows of what was sent during it.
-    pub fn step(&mut self) {
+    /// The first half of a step. Take wakeups after it, so that what is sent during a write is in the very next read.
+    pub fn write_what_is_due(&mut self) {
         self.keep_requests_flowing();
         self.work.expire_waiting(now());
         self.work.tenants.evict(&mut self.work.scheduler, now());
         self.work.unwritten.ripen(now());
+        if self.write_at().is_some_and(|at| at <= now()) {
+            self.write();
+            self.keep_requests_flowing();
+        }
+    }
+
+    /// The second half.
+    pub fn read_what_is_due(&mut self) {
         if self.may_read_at().is_some_and(|at| at <= now()) {
             self.read();
             let has_read_change = self.reader.take_unread_change();
@@ -191,10 +199,6 @@ impl Engine {
             self.keep_requests_flowing();
         } else if self.fan_out_at().is_some_and(|at| at <= now()) {
             self.fan_out();
-            self.keep_requests_flowing();
-        }
-        if self.write_at().is_some_and(|at| at <= now()) {
-            self.write();
             self.keep_requests_flowing();
         }
     }
@@ -239,7 +243,7 @@ impl Engine {
         self.findings.move_to(&mut self.work.unwritten);
     }
 
-    /// When time alone will next give `step` something to do.
+    /// When time alone will next give a step something to do.
     pub fn wake_at(&self) -> Option<Time> {
         let now = now();
         let scheduler = self.work.scheduler.wake_at(now).filter(|_| self.may_start());

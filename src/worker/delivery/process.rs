@@ -163,6 +163,8 @@ impl Worker {
             };
             let is_leaving = course.is_leaving();
             engine.set_stopping(is_leaving);
+            engine.write_what_is_due();
+            self.shards.write_what_is_due(is_leaving);
             if let Some((mut wakeup, drain_request)) = engine.wants_wakeups().then(|| self.slot.take_wakeup()).flatten()
             {
                 self.drain_request = drain_request;
@@ -171,7 +173,7 @@ impl Worker {
                 self.shards.hear(&mut wakeup);
                 engine.hear(wakeup);
             }
-            engine.step();
+            engine.read_what_is_due();
             if self.shards.step(engine, is_leaving) {
                 waiter = Waiter::new(&self.shards.sockets().chain([engine.socket()]).collect::<Vec<_>>());
                 self.tasks.hear_of_shards();

@@ -48,10 +48,14 @@ impl ShardWorker {
         scope::within(&Scope::Shard(self.shard.clone()), || work(self))
     }
 
+    fn write_what_is_due(&mut self, is_leaving: bool) {
+        self.engine.set_stopping(is_leaving || self.leave_by.is_some());
+        self.engine.write_what_is_due();
+    }
+
     fn step(&mut self, is_first: bool, is_leaving: bool) {
         let (engine, is_leaving) = (&mut self.engine, is_leaving || self.leave_by.is_some());
-        engine.set_stopping(is_leaving);
-        engine.step();
+        engine.read_what_is_due();
         if self.clock_steps.restart_waits(engine.mode() == Mode::Delivering) {
             engine.hear(Wakeup::default());
         }
@@ -139,7 +143,11 @@ impl Shards {
         }
     }
 
-    /// Returns whether a shard has come or gone. They share the I/O thread and the sockets of the node's `own` store.
+    pub fn write_what_is_due(&mut self, is_leaving: bool) {
+        self.workers.iter_mut().for_each(|worker| worker.within(|worker| worker.write_what_is_due(is_leaving)));
+    }
+
+    /// The rest of a step. Returns whether a shard has come or gone. They share the I/O thread and sockets of the `own` store.
     pub fn step(&mut self, own: &mut Engine, is_leaving: bool) -> bool {
         let is_first = self.share.index == 0;
         self.workers.iter_mut().for_each(|worker| worker.within(|worker| worker.step(is_first, is_leaving)));
