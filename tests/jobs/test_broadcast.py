@@ -131,7 +131,7 @@ def test_it_refuses_at_the_call_what_send_would(db):
 
 
 def test_it_reaches_many_tenants_beside_a_backlog_and_keeps_pace_with_the_worker(db, receiver):
-    tenants = 5200
+    tenants = 6200
     db.execute(
         """SELECT hookline.create_endpoint('t' || n, destination => '{"pull": true}')
            FROM generate_series(1000, 999 + %s::int) n""",

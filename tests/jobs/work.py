@@ -3,7 +3,7 @@
 from tests.harness import Database, Receiver
 from tests.jobs.support import finish, job_row, missed_events
 
-SIZE = 1100
+SIZE = 2100
 
 
 class Work:
