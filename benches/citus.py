@@ -1,22 +1,22 @@
 """The work of a drain on Citus. All servers share the cores, so this measures cost and not speed."""
 
-import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterator
 
 from tests.harness import LOOPBACK_CONFIG, Cluster, Database
 from tests.harness.citus import require_citus, started_citus
 from tests.harness.cluster import Config
 
 from .measure import Figure, Result, compared, server_cpu_seconds
-from .receivers import Arrivals
 from .rig import DATA, SERVER_CONFIG, Rig
 
 NODE_COUNTS = (1, 2, 4)
 SHARDS = 8
 TENANTS = 1000
+SLICES = 12
+LAST_WRITE_SECONDS = 0.05
 PREFIX = "/bulk/"
+ENDPOINTS = "SELECT count(*) FROM generate_series(0, %s::int - 1) n, hookline.create_endpoint('bulk' || n, %s || n)"
 FILL = """SELECT count(hookline.send('bulk' || n %% %s::int, 'order.paid', %s::json))
           FROM generate_series(1, %s::int) n"""
 HAS_NO_WORKER = "SELECT NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'hookline worker')"
@@ -30,25 +30,35 @@ def _totals(servers: list[Cluster]) -> Spent:
     return [(server_cpu_seconds(server.pid, but_for=0), int(server.admin.value(wal))) for server in servers]
 
 
-def _fill(db: Database, receiver: Arrivals, tenants: int, messages: int) -> None:
-    endpoints = "SELECT count(*) FROM generate_series(0, %s::int - 1) n, hookline.create_endpoint('bulk' || n, %s || n)"
-    db.execute(endpoints, [tenants, receiver.origin + PREFIX])
-    db.call("pause")
-    db.execute(FILL, [tenants, DATA, messages])
+class Backlog:
+    """Drains in slices, and adds up what its servers spend on them."""
 
+    def __init__(self, rig: Rig, db: Database, servers: list[Cluster], messages: int) -> None:
+        self._db, self._servers, self._messages, self._receiver = db, servers, messages, rig.nginx()
+        self.spent: Spent = [(0, 0)] * len(servers)
+        db.execute(ENDPOINTS, [TENANTS, self._receiver.origin + PREFIX])
+        db.call("pause")
+        db.execute(FILL, [TENANTS, DATA, messages])
 
-@contextlib.contextmanager
-def _spending(databases: list[Database]) -> Iterator[Spent]:
-    """What the server of each spends during the block."""
-    for db in databases:
-        db.execute("VACUUM ANALYZE")
-        db.execute("CHECKPOINT")
-    time.sleep(1)
-    servers = [db.cluster for db in databases]
-    spent: Spent = []
-    before = _totals(servers)
-    yield spent
-    spent += [(cpu - old[0], wal - old[1]) for (cpu, wal), old in zip(_totals(servers), before, strict=True)]
+    def settle(self) -> None:
+        for server in self._servers:
+            server.database(self._db.name).execute("VACUUM ANALYZE")
+            server.admin.execute("CHECKPOINT")
+
+    def drain_to(self, count: int, joining: Cluster | None = None) -> None:
+        before = _totals(self._servers)
+        if joining:
+            joining.reload({"hookline.workers": None})
+        self._db.call("resume")
+        self._receiver.wait_for_at_least(count, PREFIX)
+        self._db.call("pause")
+        time.sleep(LAST_WRITE_SECONDS)
+        changes = zip(self.spent, before, _totals(self._servers), strict=True)
+        self.spent = [(cpu + new[0] - old[0], wal + new[1] - old[1]) for (cpu, wal), old, new in changes]
+
+    def check(self) -> None:
+        self._receiver.wait(self._messages, PREFIX)
+        self._db.wait("SELECT successes = %s FROM hookline.stats()", [self._messages])
 
 
 def _for_each_delivery(spent: Spent, messages: int, of: str) -> list[Figure]:
@@ -62,75 +72,48 @@ def _server(rig: Rig, config: Config) -> Cluster:
     )
 
 
-def _without_citus(rig: Rig, messages: int, count: int = 1) -> Spent:
-    """So many new servers drain a share each, at once. Moves without downtime need this `wal_level`."""
-    receiver = rig.nginx()
-    with contextlib.ExitStack() as stack:
-        servers = [stack.enter_context(_server(rig, {"wal_level": "logical"})) for _ in range(count)]
-        databases = [server.start().create_database() for server in servers]
-        for db in databases:
-            _fill(db, receiver, TENANTS // count, messages // count)
-        with _spending(databases) as spent:
-            for db in databases:
-                db.call("resume")
-            receiver.wait_for_at_least(messages, PREFIX)
-    receiver.wait(messages, PREFIX)
-    return spent
+def _compare(rig: Rig, messages: int, count: int) -> list[Figure]:
+    """The machine's speed varies within seconds, so the cluster and a single server drain a slice each in turn.
 
-
-def _with_citus(rig: Rig, messages: int, count: int, in_turns: bool) -> tuple[Spent, list[int]]:
-    """What the coordinator and each node spend, and what each node delivers.
-
-    In turns, a node's worker starts once the last node is done, and so has the cores as it would on its own machine.
+    A node's worker starts once the last node is done, and so has the cores as it would on its own machine.
     """
-    receiver = rig.nginx()
-    with started_citus(rig.cluster.install, lambda config: _server(rig, config), count) as cluster:
+    with (
+        started_citus(rig.cluster.install, lambda config: _server(rig, config), count) as cluster,
+        # Moves without downtime need this on the nodes, and it writes a little more.
+        _server(rig, {"wal_level": "logical"}) as server,
+    ):
         db = cluster.create_database()
-        _fill(db, receiver, TENANTS, messages)
+        spread = Backlog(rig, db, cluster.servers, messages)
         db.call("distribute", SHARDS)
+        single = Backlog(rig, server.start().create_database(), [server], messages)
         tenants = Counter(cluster.node_of(db, f"bulk{number}") for number in range(TENANTS))
-        first, *others = cluster.nodes
-        waiting = others if in_turns else []
-        for node in waiting:
+        for node in cluster.nodes:
             node.reload({"hookline.workers": 0})
             node.admin.wait(HAS_NO_WORKER)
-        with _spending([server.database(db.name) for server in cluster.servers]) as spent:
-            db.call("resume")
-            started = tenants[first]
-            for node in waiting:
-                receiver.wait_for_at_least(started * messages // TENANTS, PREFIX)
-                node.reload({"hookline.workers": None})
-                started += tenants[node]
-            receiver.wait_for_at_least(messages, PREFIX)
-        receiver.wait(messages, PREFIX)
-        db.wait("SELECT successes = %s FROM hookline.stats()", [messages])
-        return spent, [row.succeeded for row in db.rows("SELECT succeeded FROM hookline.workers")[1:]]
+        spread.settle()
+        single.settle()
+        done, slices = 0, SLICES // count
+        for node in cluster.nodes:
+            share = tenants[node] * messages // TENANTS
+            for number in range(1, slices + 1):
+                spread.drain_to(done + share * number // slices, joining=node if number == 1 else None)
+                single.drain_to(done + share * number // slices)
+            done += share
+        spread.check()
+        single.check()
+        shares = [row.succeeded for row in db.rows("SELECT succeeded FROM hookline.workers")[1:]]
+    name, cpu = f"{count} nodes", [seconds for seconds, _ in spread.spent]
+    ours, theirs = (_for_each_delivery(backlog.spent, messages, name) for backlog in (spread, single))
+    return [
+        *compared(ours, theirs, "a single server"),
+        Figure(f"{name}: the coordinator's CPU", cpu[0] / sum(cpu) * 100, "%", 1),
+        Figure(f"{name}: the largest share against an even one", max(shares) * count / messages, "", 2),
+    ]
 
 
 def citus(rig: Rig) -> Result:
     """A drain on 1, 2 and 4 nodes of Citus against a single server. PG_CONFIG must name a server that has it."""
     require_citus(rig.cluster.install)
-    messages, most = TENANTS * rig.scaled(200), max(NODE_COUNTS)
-    singles = [_without_citus(rig, messages)]
-
-    def against_single(spent: Spent, name: str) -> list[Figure]:
-        # The machine's speed varies from one to the next.
-        single = _for_each_delivery(singles[-2] + singles[-1], 2 * messages, "single")
-        return compared(_for_each_delivery(spent, messages, name), single, "a single server")
-
-    figures = []
-    for count in NODE_COUNTS:
-        (spent, shares), name = _with_citus(rig, messages, count, in_turns=True), f"{count} nodes"
-        singles.append(_without_citus(rig, messages))
-        figures += [
-            *against_single(spent, name),
-            Figure(f"{name}: the coordinator's CPU", spent[0][0] / sum(cpu for cpu, _ in spent) * 100, "%", 1),
-            Figure(f"{name}: the largest share against an even one", max(shares) * count / messages, "", 2),
-        ]
-    crowded = {
-        f"{most} nodes at once": _with_citus(rig, messages, most, in_turns=False)[0],
-        f"{most} servers without Citus at once": _without_citus(rig, messages, most),
-    }
-    singles.append(_without_citus(rig, messages))
-    figures += [figure for name, spent in crowded.items() for figure in against_single(spent, name)]
+    messages = TENANTS * rig.scaled(200)
+    figures = [figure for count in NODE_COUNTS for figure in _compare(rig, messages, count)]
     return Result(f"messages = {messages:,}, tenants = {TENANTS:,}, shards = {SHARDS}", figures)
