@@ -38,6 +38,7 @@ pub mod spi;
 pub mod summaries;
 pub mod table;
 pub mod text_length;
+mod to_json;
 pub mod transaction;
 pub mod trigger;
 pub mod units;

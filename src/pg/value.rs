@@ -3,14 +3,12 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
 use std::marker::PhantomData;
-use std::ptr::null_mut;
 use std::sync::Arc;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::varlena;
 
 use super::encoding;
-use super::memory::briefly;
 use super::owned_datum::OwnedDatum;
 use crate::policy::time::Time;
 
@@ -171,15 +169,20 @@ impl Value<'static> {
         value.to_sql()
     }
 
-    fn null(oid: Oid) -> Self {
+    pub(super) fn null(oid: Oid) -> Self {
         Self { oid, content: None }
     }
 
     /// # Safety
     /// `datum` must be a varlena of that type.
-    unsafe fn copy_of_varlena(oid: Oid, datum: Datum) -> Self {
+    pub(super) unsafe fn copy_of_varlena(oid: Oid, datum: Datum) -> Self {
         // SAFETY: the caller has promised it.
         Self { oid, content: Some(Content::Owned(unsafe { OwnedDatum::copy_of_varlena(datum) })) }
+    }
+
+    /// The text must be in the server's encoding.
+    pub(super) fn json_text(text: &[u8]) -> Self {
+        Self { oid: pg_sys::JSONOID, content: Some(Content::Owned(OwnedDatum::varlena(text))) }
     }
 
     pub fn array<T: ToSql>(items: impl IntoIterator<Item = T>) -> Self {
@@ -309,7 +312,7 @@ impl Value<'_> {
         })
     }
 
-    fn is_text(&self) -> bool {
+    pub(super) fn is_text(&self) -> bool {
         [pg_sys::TEXTOID, pg_sys::VARCHAROID, pg_sys::BPCHAROID, pg_sys::JSONOID].contains(&self.oid)
     }
 
@@ -330,30 +333,4 @@ impl Value<'_> {
         let bytes = unsafe { varlena::varlena_to_byte_slice(pg_sys::pg_detoast_datum_packed(datum.cast_mut_ptr())) };
         Some(copy(if self.is_text() { encoding::to_utf8(bytes) } else { bytes.into() }))
     }
-
-    /// What `to_json` makes of the value. That may call users' casts, so do it with the caller's rights.
-    pub fn to_json(&self) -> Value<'static> {
-        let Some(datum) = self.datum() else { return Value::null(pg_sys::JSONOID) };
-        // SAFETY: to_json learns its argument's type from the call expression, so one is made up for it. It returns
-        // a varlena, which is copied before its memory goes.
-        briefly(|| unsafe {
-            let (mut function, to_json) = (pg_sys::FmgrInfo::default(), Oid::from(TO_JSON_OID));
-            pg_sys::fmgr_info(to_json, &mut function);
-            let arguments = pg_sys::lappend(null_mut(), pg_sys::makeNullConst(self.oid, -1, Oid::INVALID).cast());
-            let form = pg_sys::CoercionForm::COERCE_EXPLICIT_CALL;
-            function.fn_expr =
-                pg_sys::makeFuncExpr(to_json, pg_sys::JSONOID, arguments, Oid::INVALID, Oid::INVALID, form).cast();
-            Value::copy_of_varlena(pg_sys::JSONOID, pg_sys::FunctionCall1Coll(&mut function, Oid::INVALID, datum))
-        })
-    }
-
-    /// Text is taken to hold JSON already; everything else is converted.
-    pub fn into_json_text(self) -> Self {
-        // SAFETY: this is a catalog lookup that takes any type.
-        let base = Self { oid: unsafe { pg_sys::getBaseType(self.oid) }, ..self.clone() };
-        if base.is_text() || base.oid == pg_sys::JSONBOID { base } else { self.to_json() }
-    }
 }
-
-/// Built-in functions keep their OIDs in every version.
-const TO_JSON_OID: u32 = 3176;

@@ -1,5 +1,8 @@
 """A row's values, subject and tenant are the same whoever writes it."""
 
+import itertools
+import random
+
 import pytest
 
 from tests.harness.both import on_both, private_schema
@@ -141,3 +144,24 @@ def test_generated_columns_are_sent_with_their_values(db):
         ("t.deleted", {"doubled": None, "label": "ACME"}, None),
     ]
     assert db.column("SELECT DISTINCT tenant_id FROM hookline.messages") == ["acme"]
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("UTF8", "naïve ✓"), ("LATIN1", "café"), ("EUC_JP", "表示")])
+def test_texts_and_integers_are_written_as_to_json_writes_them(cluster, encoding, word):
+    db = cluster.create_database(options=f"ENCODING '{encoding}' TEMPLATE template0")
+    db.execute("CREATE TABLE t (id serial PRIMARY KEY, text text, name varchar, small int, large bigint)")
+    db.call("watch_table", "t", tenant_id="acme", columns=["text", "name", "small", "large"])
+    # With a short header, a long one, compressed, and stored apart.
+    plain = ["", word, word * 50, word * 5000, random.Random(1).randbytes(5000).hex()]
+    texts = [None, *plain, *(f"{word * times}{chr(code)}" for code in range(1, 128) for times in (1, 30))]
+    numbers = itertools.cycle([(0, 0), (-(2**31), -(2**63)), (2**31 - 1, 2**63 - 1), (None, None)])
+    for text, (small, large) in zip(texts, numbers, strict=False):
+        db.execute("INSERT INTO t (text, name, small, large) VALUES (%s, %s, %s, %s)", [text, text, small, large])
+
+    # A deletion reads the row as it is stored.
+    rows = db.column(
+        "WITH gone AS (DELETE FROM t RETURNING text, name, small, large) SELECT to_json(gone)::text FROM gone"
+    )
+
+    sent = db.column("SELECT (body::json -> 'data')::text FROM hookline.messages WHERE tenant_id = 'acme' ORDER BY id")
+    assert sent == rows + rows

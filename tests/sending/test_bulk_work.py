@@ -1,4 +1,6 @@
-"""Replays beside fresh events."""
+"""Replays and jobs beside fresh events."""
+
+import itertools
 
 import pytest
 
@@ -79,3 +81,28 @@ def test_a_key_keeps_its_order_across_a_replay_and_fresh_events(db, receiver, ba
 
     batched = [item["id"] for request in receiver.requests() for item in request.data] if batch else None
     assert (batched or receiver.ids()) == old + fresh
+
+
+@pytest.mark.parametrize("commits_late", [False, True])
+def test_a_fresh_event_passes_a_jobs_messages_at_an_endpoint_that_keeps_up(db, receiver, commits_late):
+    sender, numbers = db.session(), itertools.count(1)
+
+    def answer(_):
+        if next(numbers) == 300 and commits_late:
+            sender.execute("COMMIT")
+        return 200
+
+    db.create_endpoint(receiver.script("/", answer))
+    db.call("pause")
+    ahead = db.send_many(6000)
+    # As a job leaves them, but more, so that the outcome is plain.
+    db.execute("UPDATE hookline_internal.outbox SET is_bulk = true")
+    sender.execute("BEGIN")
+    fresh = sender.send()
+    if not commits_late:
+        sender.execute("COMMIT")
+
+    db.call("resume")
+
+    receiver.wait(len(ahead) + 1, timeout=90)
+    assert receiver.ids().index(fresh) < len(ahead) - 600

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import Hang, Reply
-from tests.sending.support import RETRY_LATE, RETRY_SOON, stays_at
+from tests.sending.support import RETRY_LATE, RETRY_SOON, stays_at, wait_fanned_out
 
 COUNT_ROWS = """
     CREATE TABLE queued (message_id text);
@@ -86,3 +86,43 @@ def test_whatever_comes_while_it_is_in_flight_waits(db, receiver, call, status):
     assert receiver.ids("/") == [earlier, first, *[first] * is_retried, *later]
     attempt = db.wait_attempts(1, first)[0]
     assert (attempt.status_code, attempt.response_body is None) == (status, call == "erase_message")
+
+
+def send_burst(db, last_key):
+    """So many keys that the worker asks for them all at once. Returns the message that has `last_key`."""
+    query = """SELECT hookline.send('acme', 'order.paid', '{}', ordering_key => CASE n WHEN 100 THEN %s ELSE 'key-' || n END)
+               FROM generate_series(1, 100) n"""
+    return db.column(query, [last_key])[-1]
+
+
+@pytest.mark.parametrize("is_after_burst", [False, True])
+@pytest.mark.parametrize("queued_by", ["the worker", "an earlier worker", "resend", "supersede"])
+def test_a_key_in_a_burst_waits_for_what_is_queued(db, receiver, queued_by, is_after_burst):
+    failing = set()
+    url = receiver.script("/", lambda request: 500 if request.data.get("fails") or request.id in failing else 200)
+    endpoint = db.create_endpoint(url, retry_policy=RETRY_LATE).id
+    [delivered] = send(db)
+    if is_after_burst:
+        send_burst(db, "another")
+    db.wait_drained()
+
+    if queued_by == "resend":
+        failing.add(delivered)
+        db.call("resend", delivered, endpoint)
+        head = delivered
+    elif queued_by == "supersede":
+        head = db.call("supersede", delivered, '{"fails": true}')
+    else:
+        head = db.send({"fails": True}, ordering_key="k")
+    db.wait("SELECT EXISTS (SELECT FROM hookline.attempts WHERE message_id = %s AND error IS NOT NULL)", [head])
+    if queued_by == "an earlier worker":
+        db.execute("SELECT pg_terminate_backend(pid) FROM unnest(%s::int[]) pid", [db.worker_pids()])
+    arrived = receiver.count()
+
+    follower = send_burst(db, "k")
+
+    receiver.wait(arrived + 99)
+    wait_fanned_out(db)
+    assert follower not in receiver.ids()
+    db.call("cancel_message", head)
+    db.wait_status(follower)

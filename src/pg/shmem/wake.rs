@@ -41,11 +41,11 @@ fn with_wakeup(write: impl FnOnce(&mut Wakeup)) {
 
 pub fn wake_owner_of(tenant: &str) {
     with_wakeup(|wakeup| {
-        let is_full = wakeup.tenants.len() >= MAX_NAMED_TENANTS;
-        match is_full && wakeup.sweep || wakeup.tenants.iter().any(|named| named == tenant) {
-            true => {}
-            false if is_full => wakeup.sweep = true,
-            false => wakeup.tenants.push(tenant.into()),
+        let is_named = || wakeup.tenants.iter().any(|named| named == tenant);
+        if wakeup.tenants.len() >= MAX_NAMED_TENANTS {
+            wakeup.sweep = wakeup.sweep || !is_named();
+        } else if !is_named() {
+            wakeup.tenants.push(tenant.into());
         }
     });
 }

@@ -74,6 +74,10 @@ pub fn with_deliveries(keys: &[(&OrderingKey, i64)]) -> Vec<usize> {
     spi::read(query!("delivery/keys_with_deliveries"), &arguments, |row| row.take::<i32>() as usize)
 }
 
+pub fn has_queued_keys(tenant: &Arc<str>) -> bool {
+    !spi::read(query!("delivery/has_queued_keys"), &[Value::of(tenant)], |_| ()).is_empty()
+}
+
 #[derive(Default)]
 pub struct ChoresDone {
     pub heads: Vec<(Chore, Position)>,

@@ -3,11 +3,12 @@
 //! An old snapshot keeps every deleted row in the indexes, so a search from the start would pass all that were ever
 //! there. Only a worker adds such rows without a change of the tenant, which makes it forget the tenant's bounds.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use ahash::HashMap;
+
 use crate::policy::time::Time;
-use crate::store::delivery::chores::{OrderingKey, ScheduledPlace};
+use crate::store::delivery::chores::{self, OrderingKey, ScheduledPlace};
 
 /// Forgetting costs one search from the start.
 const MAX_KEPT: usize = 10_000;
@@ -15,6 +16,8 @@ const MAX_KEPT: usize = 10_000;
 #[derive(Default)]
 struct Bounds {
     keys: HashMap<OrderingKey, i64>,
+    /// Whether `keys` has every key that has a row in the queue. None until the queue has been asked.
+    has_all_keys: Option<bool>,
     scheduled: Option<ScheduledPlace>,
 }
 
@@ -29,6 +32,17 @@ impl LowerBounds {
     /// No delivery of the key has a lower seq.
     pub fn of_key(&self, key: &OrderingKey) -> i64 {
         self.by_tenant.get(&key.tenant).and_then(|bounds| bounds.keys.get(key)).copied().unwrap_or(i64::MIN)
+    }
+
+    /// False only if the key has no row in the queue.
+    pub fn may_be_queued(&self, key: &OrderingKey) -> bool {
+        let bounds = self.by_tenant.get(&key.tenant);
+        bounds.is_none_or(|bounds| bounds.has_all_keys != Some(true) || bounds.keys.contains_key(key))
+    }
+
+    /// Asks once whether the tenant has any key in the queue. If not, only those that get a bound later can be there.
+    pub fn look_for_keys(&mut self, tenant: &Arc<str>) {
+        self.room_for(tenant).has_all_keys.get_or_insert_with(|| !chores::has_queued_keys(tenant));
     }
 
     pub fn of_scheduled(&self, tenant: &str) -> ScheduledPlace {

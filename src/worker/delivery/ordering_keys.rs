@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ahash::{HashMap, HashSet};
+use ahash::{HashMap, HashSet, HashSetExt};
 
 use super::request::FanOutId;
 use super::tenants::Tenants;
@@ -15,6 +15,8 @@ use crate::store::delivery::reads::{Message, OutboxRow};
 
 /// The queue is asked for each endpoint that might get the message.
 const MAX_ENDPOINTS: usize = 8;
+/// From so many of a tenant's in one read, it pays to ask first whether it has any in the queue.
+const MANY_KEYS: usize = 32;
 const MAX_UNFLUSHED: usize = 16_000;
 
 /// A tenant, and one of its ordering keys.
@@ -54,7 +56,13 @@ impl OrderingKeys {
             Some((place, (row.tenant.clone(), message.ordering_key.clone()?), message.audience.endpoint_id.as_deref()))
         });
         let (keyed, mut leads) = (Vec::from_iter(keyed), vec![false; rows.len()]);
-        let (mut seen, mut asked) = (HashSet::default(), Vec::new());
+        for run in
+            keyed.chunk_by(|(_, (one, _), _), (_, (other, _), _)| one == other).filter(|run| run.len() >= MANY_KEYS)
+        {
+            let (_, (tenant, _), _) = &run[0];
+            tenants.lower_bounds_mut().look_for_keys(tenant);
+        }
+        let (mut seen, mut asked) = (HashSet::with_capacity(keyed.len()), Vec::new());
         for (place, key @ (tenant, name), only) in &keyed {
             let routes = tenants.loaded(tenant).routes().iter();
             let ids = routes.map(|(_, endpoint)| &endpoint.key.id).filter(|id| only.is_none_or(|only| only == &***id));
@@ -63,6 +71,7 @@ impl OrderingKeys {
                 && !self.in_memory.contains_key(key)
                 && ids.clone().nth(MAX_ENDPOINTS).is_none();
             let at_endpoints = ids.map(|id| (*place, OrderingKey::new(tenant, id, name)));
+            let at_endpoints = at_endpoints.filter(|(_, key)| tenants.lower_bounds().may_be_queued(key));
             asked.extend(leads[*place].then_some(at_endpoints).into_iter().flatten());
         }
         let bounds = tenants.lower_bounds_mut();

@@ -146,7 +146,7 @@ impl Reader {
         };
         let loads: Vec<_> = loads.iter().filter(is_unchanged).copied().collect();
         load_tenants(&mut self.loader, work, settings, &mut turns, now);
-        let (loaded, fresh) = (read_queue(work, settings, &loads, now), self.read_outbox(work, turns, now));
+        let (loaded, fresh) = (read_queue(work, settings, &loads, now), self.read_outbox(work, turns, drawn, now));
 
         let is_wanted = |row: &OutboxRow| !row.to_park && !work.tenants.loaded(&row.tenant).routes().is_empty();
         let (wanted, unwanted): (Vec<_>, Vec<_>) = fresh.into_iter().partition(is_wanted);
@@ -231,14 +231,24 @@ impl Reader {
         fresh.into_iter().zip(fresh_rows).chain(backlog.into_iter().zip(backlog_rows)).collect()
     }
 
-    fn read_outbox(&self, work: &mut Work, turns: Turns, now: Time) -> Vec<OutboxRow> {
+    /// Whether an event that is no job's waits behind that row. The rows that an earlier round has seen are not read again.
+    fn has_fresh_after(&self, tenants: &mut Tenants, row: &OutboxRow, drawn: i64) -> bool {
+        let seen_until = self.rewinds.resume(tenants.loaded(&row.tenant).bulk_until());
+        let has_fresh = reads::has_fresh_after(&row.tenant, row.seq.max(seen_until));
+        if !has_fresh {
+            tenants.note_bulk_until(&row.tenant, self.rewinds.at(drawn));
+        }
+        has_fresh
+    }
+
+    fn read_outbox(&self, work: &mut Work, turns: Turns, drawn: i64, now: Time) -> Vec<OutboxRow> {
         let (mut fresh, mut bytes) = (Vec::new(), if work.fan_outs.is_full() { ROUND_BYTES } else { 0 });
         for (range, rows) in self.read_turns(work, turns) {
-            let tenant = work.tenants.loaded(&range.tenant);
             let (mut has_more, mut after, was_out_of_bytes) =
                 (rows.len() == range.rows, range.after, bytes >= ROUND_BYTES);
             let last_of_job = rows.last().filter(|last| has_more && last.is_bulk);
-            let is_in_the_way = last_of_job.is_some_and(|last| reads::has_fresh_after(&range.tenant, last.seq));
+            let is_in_the_way = last_of_job.is_some_and(|last| self.has_fresh_after(&mut work.tenants, last, drawn));
+            let tenant = work.tenants.loaded(&range.tenant);
             for mut row in rows {
                 row.gives_way = row.is_bulk && is_in_the_way;
                 if row.body_bytes > SMALL_BODY && bytes >= ROUND_BYTES {

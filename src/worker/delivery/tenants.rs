@@ -132,6 +132,8 @@ pub struct Tenant {
     /// Since it was loaded, nobody else has made a delivery due before this.
     changed_since: Time,
     cursor: Cursor,
+    /// The unread rows of its outbox are all a job's up to here.
+    bulk_until: Cursor,
     read_at: Time,
     /// Outbox rows that have been read and not yet deleted.
     unsettled: ahash::HashSet<i64>,
@@ -176,6 +178,10 @@ impl Tenant {
 
     pub fn cursor(&self) -> Cursor {
         self.cursor
+    }
+
+    pub fn bulk_until(&self) -> Cursor {
+        self.bulk_until
     }
 
     pub fn read_at(&self) -> Time {
@@ -228,6 +234,10 @@ impl Tenants {
     pub fn note_outbox_read(&mut self, name: &str, cursor: Cursor, now: Time) {
         let tenant = self.loaded_mut(name);
         (tenant.cursor, tenant.read_at) = (cursor, now);
+    }
+
+    pub fn note_bulk_until(&mut self, name: &str, cursor: Cursor) {
+        self.loaded_mut(name).bulk_until = cursor;
     }
 
     pub fn note_regular(&mut self, name: &str) {
@@ -320,7 +330,7 @@ impl Tenants {
         self.lower_bounds = LowerBounds::default();
         for tenant in self.by_name.values_mut() {
             tenant.close(Time(0), scheduler);
-            tenant.cursor = Cursor::default();
+            (tenant.cursor, tenant.bulk_until) = Default::default();
         }
     }
 
@@ -383,6 +393,7 @@ impl Tenants {
             is_stale: true,
             changed_since: Time(0),
             cursor: Cursor::default(),
+            bulk_until: Cursor::default(),
             read_at: Time(0),
             unsettled: Default::default(),
         });
