@@ -95,15 +95,14 @@ def send_burst(db, last_key):
     return db.column(query, [last_key])[-1]
 
 
-@pytest.mark.parametrize("is_after_burst", [False, True])
-@pytest.mark.parametrize("queued_by", ["the worker", "an earlier worker", "resend", "supersede"])
-def test_a_key_in_a_burst_waits_for_what_is_queued(db, receiver, queued_by, is_after_burst):
+@pytest.mark.parametrize("then", ["nothing", "a change", "a new worker"])
+@pytest.mark.parametrize("queued_by", ["send", "resend", "supersede"])
+def test_a_key_in_a_burst_waits_for_what_is_queued(db, receiver, queued_by, then):
     failing = set()
     url = receiver.script("/", lambda request: 500 if request.data.get("fails") or request.id in failing else 200)
     endpoint = db.create_endpoint(url, retry_policy=RETRY_LATE).id
     [delivered] = send(db)
-    if is_after_burst:
-        send_burst(db, "another")
+    send_burst(db, "another")
     db.wait_drained()
 
     if queued_by == "resend":
@@ -115,8 +114,11 @@ def test_a_key_in_a_burst_waits_for_what_is_queued(db, receiver, queued_by, is_a
     else:
         head = db.send({"fails": True}, ordering_key="k")
     db.wait("SELECT EXISTS (SELECT FROM hookline.attempts WHERE message_id = %s AND error IS NOT NULL)", [head])
-    if queued_by == "an earlier worker":
+    if then == "a change":
+        db.call("update_endpoint", endpoint, {"description": "changed"})
+    elif then == "a new worker":
         db.execute("SELECT pg_terminate_backend(pid) FROM unnest(%s::int[]) pid", [db.worker_pids()])
+        db.wait_status(db.send(ordering_key="first"))
     arrived = receiver.count()
 
     follower = send_burst(db, "k")
