@@ -53,6 +53,23 @@ def test_an_ordering_key(db, receiver, batch):
     assert blocks_once_delivered(db, 2 * EVENTS + 4) - before < 2 * early
 
 
+def test_a_burst_of_ordering_keys(db, receiver):
+    endpoint = db.create_endpoint(receiver.url())
+    db.call("pause_endpoint", endpoint.id)
+    # Out of the index's order, so that each entry takes a block.
+    db.execute(SEND.format("ordering_key => md5(n::text)"), [2 * DEAD])
+    wait_fanned_out(db, timeout=60)
+    with db.connect() as operator:
+        operator.execute("DELETE FROM hookline_internal.queue")
+    db.call("enable_endpoint", endpoint.id)
+    db.execute(SEND.format("ordering_key => 'first'"), [1])
+    before = blocks_once_delivered(db, 1)
+
+    db.execute(SEND.format("ordering_key => 'key-' || n"), [EVENTS])
+
+    assert blocks_once_delivered(db, 1 + EVENTS) - before < DEAD
+
+
 def test_scheduled_messages(db):
     one_by_one = SEND.format("deliver_at => clock_timestamp() + interval '0.3 s' + n * interval '10 ms'")
     db.execute(SEND.format("deliver_at => clock_timestamp() + interval '0.3 s'"), [DEAD])

@@ -12,6 +12,7 @@ use crate::store::{columns, query};
 
 /// In one transaction, which other tenants' results share.
 const MAX_CANCELS: i64 = 500;
+const SMALL_QUEUE_PAGES: u32 = 128;
 
 /// With an ordering key, see that it has a head. Without, cancel what is queued for deleted endpoints.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,8 +75,10 @@ pub fn with_deliveries(keys: &[(&OrderingKey, i64)]) -> Vec<usize> {
     spi::read(query!("delivery/keys_with_deliveries"), &arguments, |row| row.take::<i32>() as usize)
 }
 
-pub fn has_queued_keys(tenant: &Arc<str>) -> bool {
-    !spi::read(query!("delivery/has_queued_keys"), &[Value::of(tenant)], |_| ()).is_empty()
+/// None if the queue is too large to ask, as the search passes all of the tenant's rows that an old snapshot keeps.
+pub fn has_queued_keys(tenant: &Arc<str>) -> Option<bool> {
+    let ask = || !spi::read(query!("delivery/has_queued_keys"), &[Value::of(tenant)], |_| ()).is_empty();
+    (table::pages(c"queue") <= SMALL_QUEUE_PAGES).then(ask)
 }
 
 #[derive(Default)]

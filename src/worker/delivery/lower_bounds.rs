@@ -42,7 +42,8 @@ impl LowerBounds {
 
     /// Asks once whether the tenant has any key in the queue. If not, only those that get a bound later can be there.
     pub fn look_for_keys(&mut self, tenant: &Arc<str>) {
-        self.room_for(tenant).has_all_keys.get_or_insert_with(|| !chores::has_queued_keys(tenant));
+        let bounds = self.room_for(tenant);
+        bounds.has_all_keys = bounds.has_all_keys.or_else(|| chores::has_queued_keys(tenant).map(|has_any| !has_any));
     }
 
     pub fn of_scheduled(&self, tenant: &str) -> ScheduledPlace {
