@@ -90,9 +90,8 @@ def test_whatever_comes_while_it_is_in_flight_waits(db, receiver, call, status):
 
 def send_burst(db, last_key):
     """So many keys that the worker asks for them all at once. Returns the message that has `last_key`."""
-    query = """SELECT hookline.send('acme', 'order.paid', '{}', ordering_key => CASE n WHEN 100 THEN %s ELSE 'key-' || n END)
-               FROM generate_series(1, 100) n"""
-    return db.column(query, [last_key])[-1]
+    query = "SELECT hookline.send('acme', 'order.paid', '{}', ordering_key => key) FROM unnest(%s::text[]) key"
+    return db.column(query, [[*(f"key-{n}" for n in range(99)), last_key]])[-1]
 
 
 @pytest.mark.parametrize("then", ["nothing", "a change", "a new worker"])

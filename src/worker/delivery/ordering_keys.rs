@@ -56,11 +56,9 @@ impl OrderingKeys {
             Some((place, (row.tenant.clone(), message.ordering_key.clone()?), message.audience.endpoint_id.as_deref()))
         });
         let (keyed, mut leads) = (Vec::from_iter(keyed), vec![false; rows.len()]);
-        for run in
-            keyed.chunk_by(|(_, (one, _), _), (_, (other, _), _)| one == other).filter(|run| run.len() >= MANY_KEYS)
-        {
-            let (_, (tenant, _), _) = &run[0];
-            tenants.lower_bounds_mut().look_for_keys(tenant);
+        let owners: Vec<_> = keyed.iter().map(|(_, (tenant, _), _)| tenant).collect();
+        for burst in owners.chunk_by(PartialEq::eq).filter(|burst| burst.len() >= MANY_KEYS) {
+            tenants.lower_bounds_mut().look_for_keys(burst[0]);
         }
         let (mut seen, mut asked) = (HashSet::with_capacity(keyed.len()), Vec::new());
         for (place, key @ (tenant, name), only) in &keyed {
