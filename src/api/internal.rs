@@ -26,7 +26,7 @@ pub fn new_id(call: &Call) -> Result<Value<'_>> {
 pub fn new_id_after(call: &Call) -> Result<Value<'_>> {
     let [prefix, earlier] = call.arguments();
     let earlier = earlier.get::<String>().as_deref().and_then(ids::ulid_of).unwrap_or(0);
-    Ok(Value::of(ids::format_id(&text(prefix, "prefix", Code::InvalidOption)?, ids::after(earlier, ids::new_ulid()))))
+    Ok(Value::of(ids::format_id(&text(prefix, "prefix", Code::InvalidOption)?, ids::new_ulid_after(earlier))))
 }
 
 pub fn next_number(_: &Call) -> Result<Value<'_>> {

@@ -256,3 +256,10 @@ def test_a_claim_waits_no_longer_for_a_step_back(db, clock):
         wait_for(lambda: claimed.done() or db.rows("SELECT FROM pg_stat_activity WHERE query = %s", [claim]))
         clock.step(minutes=-1)
         assert claimed.result(timeout=20) == []
+
+
+def test_ids_that_follow_one_from_the_future_do_not_collide(manual_db):
+    query = """SELECT count(DISTINCT id), bool_and(id COLLATE "C" > %(earlier)s)
+               FROM (SELECT hookline_internal.new_id_after('dlv', %(earlier)s)
+                     FROM generate_series(1, 300000)) made (id)"""
+    assert manual_db.row(query, {"earlier": "dlv_1" + "0" * 25}) == (300_000, True)
