@@ -26,7 +26,7 @@ pub fn new_ulid_at(now: Time) -> u128 {
 /// Its last bits name the shard, so that a search for it can begin there.
 pub fn new_ulid_in(shard: Option<u8>, now: Time) -> u128 {
     let fresh = Ulid::from_parts((now.0 / 1000) as u64, rand::random()).0;
-    let next = after(LAST.get(), fresh, || (fresh as u32).into());
+    let next = after(LAST.get(), fresh, (fresh as u32).into());
     LAST.set(shard.map_or(next, |shard| (next | SHARD_BITS) + 1 + u128::from(shard)));
     LAST.get()
 }
@@ -36,13 +36,13 @@ pub fn likely_shard(id: &str) -> Option<u8> {
 }
 
 /// `fresh`, unless the clock has not yet passed `earlier`.
-fn after(earlier: u128, fresh: u128, step: impl FnOnce() -> u64) -> u128 {
-    if fresh > earlier { fresh } else { earlier + 1 + u128::from(step()) }
+fn after(earlier: u128, fresh: u128, step: u64) -> u128 {
+    if fresh > earlier { fresh } else { earlier + 1 + u128::from(step) }
 }
 
 /// The step is long, as many may follow ids that are close together, and only chance keeps those apart.
 pub fn new_ulid_after(earlier: u128) -> u128 {
-    after(earlier, new_ulid(), rand::random)
+    after(earlier, new_ulid(), rand::random())
 }
 
 pub fn format_id(prefix: &str, ulid: u128) -> String {
