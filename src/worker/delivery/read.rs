@@ -114,6 +114,10 @@ impl Reader {
 
     /// With many requests in flight, only a commit or a change gets a round as soon as `not_before`.
     pub fn next_round_at(&self, work: &Work) -> Time {
+        // A full round has nothing to wait for.
+        if work.intake.has_many_short_turns() && !work.scheduler.is_well_fed() {
+            return Time(0);
+        }
         let is_busy = work.scheduler.in_flight() >= BUSY_REQUESTS && self.read_by > self.not_before;
         if is_busy { self.not_before + (BUSY_READ_GAP - READ_GAP) } else { self.not_before }
     }
