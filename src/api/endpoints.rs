@@ -8,7 +8,7 @@ use crate::pg::call::Call;
 use crate::pg::transaction;
 use crate::pg::units::DatabaseUnits;
 use crate::pg::value::Value;
-use crate::policy::endpoint::stored_options::StoredOptions;
+use crate::policy::endpoint::stored_options::{EndpointRow, StoredOptions};
 use crate::policy::endpoint::{OPTION_NAMES, StoredEndpoint};
 use crate::policy::error::{Code, Result, quote};
 use crate::policy::event::check_key;
@@ -98,7 +98,8 @@ pub fn update_endpoint(call: &Call) -> Result<Value<'_>> {
 pub fn endpoint_problem(call: &Call) -> Result<Value<'_>> {
     let [row] = call.arguments();
     let row = text(row, "endpoint", Code::InvalidOption)?;
-    let (stored, options) = StoredOptions::read(&row, &Settings::default().thin_fields, &DatabaseUnits);
+    let (stored, options) =
+        StoredOptions::read(EndpointRow::from_json(&row), &Settings::default().thin_fields, &DatabaseUnits);
     let unopened =
         || Target::new(&stored, transaction::now()).open(&secret_files(), None).err().map(|cause| cause.message);
     Ok(Value::of(options.fault.or_else(unopened)))

@@ -1,17 +1,15 @@
-//! A table's row as JSON. `to_json` looks up each column's type, also for a NULL, which costs more than reading the row.
+//! A table's row as its columns. `to_json` looks up each column's type, also for a NULL, which costs more than reading the row.
 
-use pgrx::pg_sys::{self, Datum};
-use pgrx::{
-    PgTupleDesc, heap_tuple_header_get_datum_length, heap_tuple_header_get_type_id, heap_tuple_header_get_typmod,
-    varlena,
-};
+use std::borrow::Cow;
+
+use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::{PgTupleDesc, heap_tuple_header_get_datum_length, varlena};
 
 use super::value::{Value, as_text};
-use crate::policy::time::Time;
+use crate::policy::columns::Column;
 
 /// Postgres's `JB_FARRAY`, which is part of the format on disk.
 const JSONB_ARRAY: u32 = 0x4000_0000;
-const USUAL_BYTES: usize = 640;
 
 /// Most endpoints have three such columns, and Postgres takes longer to write each than all their texts take.
 fn is_empty_array(value: &Value) -> bool {
@@ -29,50 +27,79 @@ fn is_empty_array(value: &Value) -> bool {
     })
 }
 
-fn write_json(value: &Value, json: &mut Vec<u8>) {
-    let written = match value.oid {
-        pg_sys::TEXTOID => value.with_bytes(|text| serde_json::to_writer(json, &as_text(&text))).unwrap_or(Ok(())),
-        pg_sys::INT4OID => serde_json::to_writer(json, &value.get::<i32>()),
-        pg_sys::INT8OID => serde_json::to_writer(json, &value.get::<i64>()),
-        pg_sys::TIMESTAMPTZOID => serde_json::to_writer(json, &value.get::<Time>()),
-        _ if is_empty_array(value) => return json.extend(b"[]"),
-        pg_sys::JSONBOID => return json.extend(value.get::<Vec<u8>>().unwrap_or_default()),
-        _ => return json.extend(value.to_json().get::<Vec<u8>>().unwrap_or_default()),
+/// # Safety
+/// The value's datum and the current memory context must last for the lifetime that the caller gives the column.
+unsafe fn column<'a>(value: &Value) -> Option<Column<'a>> {
+    // SAFETY: the caller has promised it.
+    let text = || match unsafe { value.bytes() }? {
+        Cow::Borrowed(bytes) => Some(as_text(bytes)),
+        Cow::Owned(bytes) => Some(as_text(&bytes).into_owned().into()),
     };
-    written.expect("these are JSON");
+    Some(match value.oid {
+        pg_sys::TEXTOID => Column::Text(text()?),
+        pg_sys::INT8OID => Column::Integer(value.get()?),
+        pg_sys::TIMESTAMPTZOID => Column::Time(value.get()?),
+        _ if is_empty_array(value) => Column::Json("[]".into()),
+        pg_sys::JSONBOID => Column::json(text()?),
+        _ => Column::json(value.to_json().get::<String>()?.into()),
+    })
 }
 
-/// An object of the row's columns, but for those that are NULL or `left_out`, and then of `more` unless that is NULL.
-/// The names must need no escape in JSON.
-pub fn to_json(row: &Value, left_out: &[&str], more: Option<(&str, &Value)>) -> String {
-    let mut json = Vec::with_capacity(USUAL_BYTES);
-    let mut add = |name: &str, value: &Value| {
-        if !value.is_null() && !left_out.contains(&name) {
-            json.extend_from_slice(if json.is_empty() { b"{\"" } else { b",\"" });
-            json.extend_from_slice(name.as_bytes());
-            json.extend_from_slice(b"\":");
-            write_json(value, &mut json);
-        }
-    };
-    // SAFETY: the value is checked to be a composite, which names its own shape. Both vectors have room for every column,
-    // and their datums point into the row, which outlives them.
-    unsafe {
-        assert!(pg_sys::type_is_rowtype(row.oid), "a SQL value is not a composite");
-        let header = pg_sys::pg_detoast_datum(row.datum().expect("the row is not NULL").cast_mut_ptr()).cast();
-        let shape =
-            pg_sys::lookup_rowtype_tupdesc(heap_tuple_header_get_type_id(header), heap_tuple_header_get_typmod(header));
-        let columns = PgTupleDesc::from_pg(shape);
-        let t_len = heap_tuple_header_get_datum_length(header) as u32;
-        let mut tuple = pg_sys::HeapTupleData { t_len, t_data: header, ..Default::default() };
-        let (mut datums, mut nulls) = (vec![Datum::null(); columns.len()], vec![true; columns.len()]);
-        pg_sys::heap_deform_tuple(&mut tuple, shape, datums.as_mut_ptr(), nulls.as_mut_ptr());
-        for ((column, datum), is_null) in columns.iter().zip(datums).zip(nulls) {
-            if !is_null && !column.attisdropped {
-                add(column.name(), &Value::borrowed(column.atttypid, Some(datum)));
-            }
+/// What the rows of one type have in common.
+struct Shape {
+    oid: Oid,
+    description: PgTupleDesc<'static>,
+    /// Places, names and types.
+    wanted: Vec<(usize, String, Oid)>,
+    datums: Vec<Datum>,
+    nulls: Vec<bool>,
+}
+
+impl Shape {
+    fn of(oid: Oid, left_out: &[&str]) -> Self {
+        // SAFETY: this raises an error unless the type is a composite. It pins the description, which the wrapper undoes.
+        let description = unsafe { PgTupleDesc::from_pg(pg_sys::lookup_rowtype_tupdesc(oid, -1)) };
+        let all = description.iter().enumerate();
+        let wanted = all.filter(|(_, column)| !column.attisdropped && !left_out.contains(&column.name()));
+        Self {
+            oid,
+            wanted: wanted.map(|(place, column)| (place, column.name().into(), column.atttypid)).collect(),
+            datums: vec![Datum::null(); description.len()],
+            nulls: vec![true; description.len()],
+            description,
         }
     }
-    more.into_iter().for_each(|(name, value)| add(name, value));
-    json.push(b'}');
-    String::from_utf8(json).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+/// For the rows of one query, which have one type. Drop it within the transaction.
+pub struct RecordReader {
+    left_out: &'static [&'static str],
+    shape: Option<Shape>,
+}
+
+impl RecordReader {
+    pub fn without(left_out: &'static [&'static str]) -> Self {
+        Self { left_out, shape: None }
+    }
+
+    /// Lends the row's columns by name, and then `more`, but for those that are NULL. `read` must not call Postgres.
+    pub fn read<T>(&mut self, row: &Value, more: Option<(&str, &Value)>, read: fn(&[(&str, Column)]) -> T) -> T {
+        let Shape { oid, description, wanted, datums, nulls } =
+            self.shape.get_or_insert_with(|| Shape::of(row.oid, self.left_out));
+        let mut columns = Vec::with_capacity(wanted.len());
+        // SAFETY: the row is checked to have the shape's type, and both vectors have room for every column. Their datums
+        // point into the row, which like the memory context outlives `read`.
+        unsafe {
+            let header =
+                pg_sys::pg_detoast_datum(row.datum_of(*oid).expect("the row is not NULL").cast_mut_ptr()).cast();
+            let t_len = heap_tuple_header_get_datum_length(header) as u32;
+            let mut tuple = pg_sys::HeapTupleData { t_len, t_data: header, ..Default::default() };
+            pg_sys::heap_deform_tuple(&mut tuple, description.as_ptr(), datums.as_mut_ptr(), nulls.as_mut_ptr());
+            for (place, name, oid) in wanted.iter().filter(|(place, ..)| !nulls[*place]) {
+                columns.extend(column(&Value::borrowed(*oid, Some(datums[*place]))).map(|column| (&**name, column)));
+            }
+            columns.extend(more.and_then(|(name, value)| Some((name, column(value)?))));
+        }
+        read(&columns)
+    }
 }

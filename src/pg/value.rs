@@ -319,6 +319,13 @@ impl Value<'_> {
     /// The bytes of a bytea, and for any other type its text in UTF-8. They may be in the current memory context, so
     /// `copy` must not call Postgres.
     pub(super) fn with_bytes<T>(&self, copy: impl FnOnce(Cow<[u8]>) -> T) -> Option<T> {
+        // SAFETY: they are not kept beyond `copy`.
+        unsafe { self.bytes() }.map(copy)
+    }
+
+    /// # Safety
+    /// The datum and the current memory context must last for the lifetime that the caller gives the bytes.
+    pub(super) unsafe fn bytes<'a>(&self) -> Option<Cow<'a, [u8]>> {
         let datum = self.datum()?;
         if !self.is_text() && self.oid != BYTEA.oid {
             let (mut function, mut is_varlena) = (Oid::INVALID, false);
@@ -327,10 +334,10 @@ impl Value<'_> {
                 pg_sys::getTypeOutputInfo(self.oid, &mut function, &mut is_varlena);
                 CStr::from_ptr(pg_sys::OidOutputFunctionCall(function, datum))
             };
-            return Some(copy(encoding::to_utf8(text.to_bytes())));
+            return Some(encoding::to_utf8(text.to_bytes()));
         }
-        // SAFETY: these types are varlenas, and the detoasted copy is not kept beyond `copy`.
+        // SAFETY: these types are varlenas, and a detoasted copy is in the current memory context.
         let bytes = unsafe { varlena::varlena_to_byte_slice(pg_sys::pg_detoast_datum_packed(datum.cast_mut_ptr())) };
-        Some(copy(if self.is_text() { encoding::to_utf8(bytes) } else { bytes.into() }))
+        Some(if self.is_text() { encoding::to_utf8(bytes) } else { bytes.into() })
     }
 }

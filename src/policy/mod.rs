@@ -1,6 +1,7 @@
 //! The rules of the product, with no Postgres, no I/O and no clock.
 
 pub mod catalog;
+pub mod columns;
 pub mod confinement;
 pub mod delivery;
 pub mod endpoint;

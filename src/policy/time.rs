@@ -1,6 +1,7 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -63,9 +64,28 @@ impl Serialize for Time {
     }
 }
 
+struct TimeVisitor;
+
+impl<'de> Visitor<'de> for TimeVisitor {
+    type Value = Time;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a timestamp string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Time, E> {
+        Ok(Time(text.parse::<jiff::Timestamp>().map_err(E::custom)?.as_microsecond()))
+    }
+
+    /// From a `Column`. No JSON has this form.
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, micros: D) -> Result<Time, D::Error> {
+        i64::deserialize(micros).map(Time)
+    }
+}
+
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Time(jiff::Timestamp::deserialize(deserializer)?.as_microsecond()))
+        deserializer.deserialize_any(TimeVisitor)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::config::{self, secret_files};
 use crate::pg::gucs;
 use crate::pg::units::DatabaseUnits;
 use crate::policy::delivery::pull::{Receipt, is_pull};
-use crate::policy::endpoint::stored_options::StoredOptions;
+use crate::policy::endpoint::stored_options::{EndpointRow, StoredOptions};
 use crate::policy::endpoint::{Status, StoredEndpoint};
 use crate::policy::error::{Code, Result, quote};
 use crate::policy::event::payload::{Payload, RequestBody};
@@ -57,7 +57,7 @@ pub fn is_delivering(control: &Control) -> bool {
 impl PullingEndpoint {
     /// Takes its row as JSON. None if it does not pull.
     pub fn from_row(row: &str, settings: &Settings) -> Option<Self> {
-        let (stored, options) = StoredOptions::read(row, &settings.thin_fields, &DatabaseUnits);
+        let (stored, options) = StoredOptions::read(EndpointRow::from_json(row), &settings.thin_fields, &DatabaseUnits);
         is_pull(&stored.destination).then_some(Self { stored, options })
     }
 

@@ -1,4 +1,4 @@
--- A worker keeps a document until one of the two rows is written again, so it must depend on no other.
+-- A worker keeps an endpoint until one of the two rows is written again, so this must depend on no other.
 SELECT w.place, e.*
 FROM (SELECT generate_series(0, cardinality($1) - 1) AS place, unnest($1) AS tenant_id, unnest($2) AS id) w,
 LATERAL (SELECT x.xmin AS written_by,

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::{StoredEndpoint, Subscription};
+use crate::policy::columns::{self, Column};
 use crate::policy::delivery::batch::BatchRules;
 use crate::policy::delivery::rate::Rate;
 use crate::policy::delivery::retry::RetryPolicy;
 use crate::policy::error::{Code, Result};
 use crate::policy::event::payload::Shape;
 use crate::policy::event::transform::Paths;
-use crate::policy::json::without_reserved_keys;
 use crate::policy::options::{Node, Units};
 
 pub struct StoredOptions {
@@ -25,25 +25,41 @@ pub struct StoredOptions {
     pub fault: Option<String>,
 }
 
-/// The columns that parse, with defaults for the others, and the name of one of those.
-fn read_columns(row: &str) -> (StoredEndpoint, Option<String>) {
-    // 0.1.0 let an option have such a key.
-    let row = &*without_reserved_keys(row);
-    if let Ok(endpoint) = serde_json::from_str(row) {
-        return (endpoint, None);
+/// The columns that parse, with defaults for the others.
+pub struct EndpointRow {
+    stored: StoredEndpoint,
+    /// The name of one that does not.
+    malformed: Option<String>,
+}
+
+fn columns_of(row: &str) -> Vec<(&str, Column<'_>)> {
+    let members: BTreeMap<&str, &RawValue> = serde_json::from_str(row).expect("a row is a JSON object");
+    members.into_iter().map(|(name, value)| (name, Column::json(value.get().into()))).collect()
+}
+
+impl EndpointRow {
+    pub fn from_json(row: &str) -> Self {
+        Self::from_columns(&columns_of(row))
     }
-    let columns = |row| serde_json::from_str::<BTreeMap<String, &RawValue>>(row).expect("a row is a JSON object");
-    let defaults = serde_json::to_string(&StoredEndpoint::default()).expect("an endpoint is JSON");
-    let (mut endpoint, mut kept, mut malformed) = (StoredEndpoint::default(), columns(&defaults), None);
-    for (name, value) in columns(row) {
-        let mut tried = kept.clone();
-        tried.insert(name.clone(), value);
-        match serde_json::to_string(&tried).and_then(|row| serde_json::from_str(&row)) {
-            Ok(fuller) => (endpoint, kept) = (fuller, tried),
-            Err(_) => malformed = Some(name),
+
+    pub fn from_columns(row: &[(&str, Column)]) -> Self {
+        if let Ok(stored) = columns::read(row.iter().map(|(name, column)| (*name, column))) {
+            return Self { stored, malformed: None };
         }
+        let (mut stored, mut malformed) = (StoredEndpoint::default(), None);
+        let defaults = serde_json::to_string(&stored).expect("an endpoint is JSON");
+        let defaults = columns_of(&defaults);
+        let mut kept: BTreeMap<_, _> = defaults.iter().map(|(name, column)| (*name, column)).collect();
+        for (name, column) in row {
+            let mut tried = kept.clone();
+            tried.insert(name, column);
+            match columns::read(tried.clone().into_iter()) {
+                Ok(fuller) => (stored, kept) = (fuller, tried),
+                Err(_) => malformed = Some(name.to_string()),
+            }
+        }
+        Self { stored, malformed }
     }
-    (endpoint, malformed)
 }
 
 fn noting<T>(fault: &mut Option<String>, read: Result<Option<T>>) -> Option<T> {
@@ -54,8 +70,8 @@ fn noting<T>(fault: &mut Option<String>, read: Result<Option<T>>) -> Option<T> {
 }
 
 impl StoredOptions {
-    pub fn read(row: &str, thin_fields: &Paths, units: &dyn Units) -> (StoredEndpoint, Self) {
-        let (stored, malformed) = read_columns(row);
+    pub fn read(row: EndpointRow, thin_fields: &Paths, units: &dyn Units) -> (StoredEndpoint, Self) {
+        let EndpointRow { stored, malformed } = row;
         let mut fault = malformed.map(|column| format!("{column} is malformed"));
         let node = |name, value| Node::new(value, name, Code::InvalidOption);
         let rate = stored.rate_limit.as_ref().map(|rate| Rate::read(&node("rate_limit", rate)));

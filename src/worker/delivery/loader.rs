@@ -61,12 +61,11 @@ impl Loader {
         let is_new = |name: &Arc<str>| tenants.get(name).is_none() && !self.loading.contains_key(name);
         let (new, mut others): (Vec<_>, Vec<_>) = names.iter().cloned().partition(is_new);
         let mut loaded = Vec::with_capacity(names.len());
-        for (list, name) in endpoints::list_light(&new, LIGHT).into_iter().zip(new) {
-            let read = |ListedEndpoint { document, revision, circuit, .. }| {
-                let endpoint = Endpoint::read(&name, document.as_ref()?, (self.generation, revision), settings, now);
-                Some((Rc::new(endpoint), circuit.as_of(now)))
-            };
-            match list.and_then(|list| list.into_iter().map(read).collect()) {
+        let read = |name: &Arc<str>, ListedEndpoint { revision, circuit, .. }, row| {
+            (Rc::new(Endpoint::read(name, row, (self.generation, revision), settings, now)), circuit.as_of(now))
+        };
+        for (list, name) in endpoints::list_light(&new, LIGHT, read).into_iter().zip(new) {
+            match list {
                 Some(whole) => loaded.push((name, whole)),
                 None => others.push(name),
             }
@@ -95,9 +94,9 @@ impl Loader {
             let ids = self.loading.entry(name.clone()).or_default().take_turn(&mut round_left);
             wanted.extend(ids.into_iter().map(|id| (name.clone(), id)));
         }
-        for ((name, id), found) in wanted.iter().zip(endpoints::documents(&wanted)) {
-            let Some((revision, document)) = found else { continue };
-            let endpoint = Endpoint::read(name, &document, (self.generation, revision), settings, now);
+        for ((name, id), found) in wanted.iter().zip(endpoints::rows(&wanted)) {
+            let Some((revision, row)) = found else { continue };
+            let endpoint = Endpoint::read(name, row, (self.generation, revision), settings, now);
             self.loading.entry(name.clone()).or_default().read.insert(id.clone(), endpoint.into());
         }
         if round_left < allowed {

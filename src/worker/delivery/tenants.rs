@@ -20,7 +20,7 @@ use crate::policy::delivery::pull::is_pull;
 use crate::policy::delivery::retry::RetryPolicy;
 use crate::policy::delivery::scheduler::{Gate, GroupId, LaneId, LaneRules, Position};
 use crate::policy::endpoint::presence::Presence;
-use crate::policy::endpoint::stored_options::StoredOptions;
+use crate::policy::endpoint::stored_options::{EndpointRow, StoredOptions};
 use crate::policy::endpoint::{Status, Subscription};
 use crate::policy::event::holds::Holds;
 use crate::policy::event::payload::Shape;
@@ -63,8 +63,14 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn read(tenant: &Arc<str>, document: &str, revision: (u64, Revision), settings: &Settings, now: Time) -> Self {
-        let (stored, options) = StoredOptions::read(document, &settings.thin_fields, &DatabaseUnits);
+    pub fn read(
+        tenant: &Arc<str>,
+        row: EndpointRow,
+        revision: (u64, Revision),
+        settings: &Settings,
+        now: Time,
+    ) -> Self {
+        let (stored, options) = StoredOptions::read(row, &settings.thin_fields, &DatabaseUnits);
         let StoredOptions { subscription, rate, retry_policy, shape, batch, fault } = options;
         let is_pulled = is_pull(&stored.destination);
         let gate = match stored.status {
