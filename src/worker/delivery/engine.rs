@@ -36,6 +36,7 @@ pub struct Engine {
     changes_seen: u64,
     extension: Oid,
     is_stopping: bool,
+    has_put_off_write: bool,
     configuration: Configuration,
     backoff: Backoff,
     reader: Reader,
@@ -60,6 +61,7 @@ impl Engine {
             changes_seen: 0,
             extension,
             is_stopping: false,
+            has_put_off_write: false,
             configuration: Configuration::new(&mut work.scheduler)?,
             backoff: Backoff::default(),
             reader: Reader::new(share),
@@ -177,6 +179,12 @@ impl Engine {
         self.work.tenants.evict(&mut self.work.scheduler, now());
         self.work.unwritten.ripen(now());
         if self.write_at().is_some_and(|at| at <= now()) {
+            // A commit that has waited for a broadcast's round does not also wait for its write.
+            let is_awaited = self.work.intake.is_between_short_turns() && self.slot.has_wakeup();
+            if !std::mem::replace(&mut self.has_put_off_write, is_awaited) && is_awaited {
+                return;
+            }
+            self.has_put_off_write = false;
             self.write();
             self.keep_requests_flowing();
         }

@@ -43,7 +43,9 @@ pub struct Intake {
     fresh: Line,
     /// A tenant in this line may also be in another, and then does not wait for this one.
     short: Line,
-    had_short_turns: bool,
+    /// The rounds that have left them out since their last, and whether a write has come after the last round.
+    rounds_since_short: usize,
+    has_written_since: bool,
     backlog: Line,
     /// Backlogs whose deliveries would only wait in the queue. However many there are, they share their rounds.
     blocked: Line,
@@ -93,9 +95,14 @@ impl Intake {
         unread.rev().filter(|tenant| !self.fresh.contains(tenant)).for_each(|tenant| self.backlog.rejoin_first(tenant));
     }
 
+    /// Whether the last round was one of many short turns.
+    pub fn is_between_short_turns(&self) -> bool {
+        self.rounds_since_short == 0 && !self.short.is_empty()
+    }
+
     /// Results were written, so a backlog that had to wait may go on.
     pub fn recheck_backlog(&mut self) {
-        self.backlog_not_before = Time(0);
+        (self.backlog_not_before, self.has_written_since) = (Time(0), true);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -127,9 +134,11 @@ impl Intake {
         if scheduler.is_well_fed() {
             return turns;
         }
-        // Loading their tenants takes long, so in every other round a fresh event need not wait for that.
-        self.had_short_turns = !self.short.is_empty() && (turns.fresh.is_empty() || !self.had_short_turns);
-        for name in self.short.take(if self.had_short_turns { MAX_SHORT_TURNS } else { 0 }) {
+        // Loading their tenants takes long, and so does writing their results. Fresh events get a round after each.
+        let rounds_for_fresh = 1 + usize::from(std::mem::take(&mut self.has_written_since));
+        let is_for_fresh = !turns.fresh.is_empty() && self.rounds_since_short < rounds_for_fresh;
+        self.rounds_since_short = if is_for_fresh { self.rounds_since_short + 1 } else { 0 };
+        for name in self.short.take(if is_for_fresh { 0 } else { MAX_SHORT_TURNS }) {
             let lines = [&self.fresh, &self.backlog, &self.blocked];
             if turns.fresh.contains(&name) || lines.iter().any(|line| line.contains(&name)) {
                 continue;
