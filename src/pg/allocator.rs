@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use mimalloc::{MiMalloc, sys};
 
-/// mimalloc keeps freed memory for a while, which for large bodies would raise the worker's peak.
-const MAX_SMALL_BYTES: usize = 64 << 10;
+/// Above this, mimalloc gives each size a far larger page, and the worker's memory creeps up as their use shifts.
+const MAX_SMALL_BYTES: usize = 10 << 10;
 
 static USES_MIMALLOC: AtomicBool = AtomicBool::new(false);
 
