@@ -76,3 +76,68 @@ impl<'de> Deserializer<'de> for &'de Column<'_> {
         tuple_struct map struct identifier ignored_any
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::policy::endpoint::StoredEndpoint;
+
+    fn row() -> Vec<(&'static str, Column<'static>)> {
+        let (text, json) =
+            (|text: &'static str| Column::Text(text.into()), |json: &'static str| Column::json(json.into()));
+        vec![
+            ("id", text("ep_1")),
+            ("tenant_id", text("a\"c\\mé")),
+            ("filter", json(r#"{"data.id": 123456789012345678901234567890, "data.price": 0.10}"#)),
+            ("transform", json("null")),
+            ("envelope", json("false")),
+            ("max_in_flight", json("8")),
+            ("signing", text("ed25519")),
+            ("status", json(r#""paused""#)),
+            ("secret", text("whsk_new")),
+            ("previous_secrets", json(r#"[{"secret": "old", "expires_at": "1970-01-01T05:30:04.5+05:30"}]"#)),
+            ("file_backed", json("[]")),
+            ("health_epoch", Column::Integer(9_007_199_254_740_993)),
+            ("verified_at", Column::Time(Time(-7))),
+            ("created_at", Column::Time(Time(1_000_001))),
+            ("created_seq", Column::Integer(i64::MAX)),
+            ("disabled_periods", json("[]")),
+            ("a_later_column", Column::Time(Time(0))),
+        ]
+    }
+
+    fn endpoint(row: &[(&str, Column)]) -> Result<StoredEndpoint> {
+        read(row.iter().map(|(name, column)| (*name, column)))
+    }
+
+    #[test]
+    fn a_struct_is_the_same_as_from_the_rows_json() {
+        let member = |(name, column): &(&str, Column)| match column {
+            Column::Text(text) => format!(r#""{name}":{}"#, json!(text)),
+            Column::Integer(number) => format!(r#""{name}":{number}"#),
+            Column::Time(time) => format!(r#""{name}":{}"#, json!(time)),
+            Column::Json(json) => format!(r#""{name}":{json}"#),
+        };
+        let whole = format!("{{{}}}", row().iter().map(member).collect::<Vec<_>>().join(","));
+        assert_eq!(json!(endpoint(&row()).unwrap()), json!(serde_json::from_str::<StoredEndpoint>(&whole).unwrap()));
+    }
+
+    #[test]
+    fn a_column_of_another_kind_is_refused() {
+        for (name, wrong) in [
+            ("id", Column::Integer(1)),
+            ("signing", Column::Text("rsa".into())),
+            ("signing", Column::Integer(0)),
+            ("max_in_flight", Column::Integer(-1)),
+            ("created_at", Column::Integer(1)),
+            ("created_at", Column::json("1".into())),
+            ("previous_secrets", Column::json("{}".into())),
+        ] {
+            let mut row = row();
+            row.iter_mut().find(|(known, _)| *known == name).unwrap().1 = wrong;
+            assert!(endpoint(&row).is_err(), "{name}");
+        }
+    }
+}

@@ -9,7 +9,8 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 const MOST: usize = 64;
-const QUICK: Duration = Duration::from_millis(10);
+/// A request counts for these in a row. A pause of this thread, which is not the receiver's fault, uses up only one.
+const QUICK_WAITS: [Duration; 3] = [Duration::from_millis(6), Duration::from_millis(2), Duration::from_millis(2)];
 
 pub struct ColdStarts(Semaphore);
 
@@ -20,8 +21,10 @@ impl ColdStarts {
 
     pub async fn run<T>(&self, mut request: Pin<&mut impl Future<Output = T>>) -> T {
         let turn = self.0.acquire().await;
-        if let Ok(outcome) = tokio::time::timeout(QUICK, &mut request).await {
-            return outcome;
+        for wait in QUICK_WAITS {
+            if let Ok(outcome) = tokio::time::timeout(wait, &mut request).await {
+                return outcome;
+            }
         }
         drop(turn);
         request.await
@@ -52,5 +55,25 @@ mod tests {
             assert_eq!(started.get(), MOST);
             assert_eq!(all.await, [true; 3 * MOST]);
         });
+    }
+
+    #[test]
+    fn no_more_start_for_answers_that_came_during_a_pause_of_the_thread() {
+        let (starts, started, ended) = (ColdStarts::new(), Cell::new(0), Cell::new(0));
+        let request = || async {
+            started.set(started.get() + 1);
+            let under_way = started.get() - ended.get();
+            // As a connection's task does, this has to run before the request can end.
+            let answer = tokio::spawn(tokio::time::sleep(QUICK_WAITS[0]));
+            if started.get() == MOST {
+                std::thread::sleep(2 * QUICK_WAITS.iter().sum::<Duration>());
+            }
+            answer.await.unwrap();
+            ended.set(ended.get() + 1);
+            under_way
+        };
+        let all = join_all((0..=MOST).map(|_| async { starts.run(pin!(request())).await }));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        assert_eq!(runtime.block_on(tokio::task::unconstrained(all)).into_iter().max(), Some(MOST));
     }
 }

@@ -180,13 +180,12 @@ impl Engine {
         self.work.unwritten.ripen(now());
         if self.write_at().is_some_and(|at| at <= now()) {
             // A commit that has waited for a broadcast's round does not also wait for its write.
-            let is_awaited = self.work.intake.is_between_short_turns() && self.slot.has_wakeup();
-            if !std::mem::replace(&mut self.has_put_off_write, is_awaited) && is_awaited {
-                return;
+            self.has_put_off_write =
+                !self.has_put_off_write && self.work.intake.is_between_short_turns() && self.slot.has_wakeup();
+            if !self.has_put_off_write {
+                self.write();
+                self.keep_requests_flowing();
             }
-            self.has_put_off_write = false;
-            self.write();
-            self.keep_requests_flowing();
         }
     }
 

@@ -43,9 +43,8 @@ pub struct Intake {
     fresh: Line,
     /// A tenant in this line may also be in another, and then does not wait for this one.
     short: Line,
-    /// The rounds that have left them out since their last, and whether a write has come after the last round.
     rounds_since_short: usize,
-    has_written_since: bool,
+    has_written_since_round: bool,
     backlog: Line,
     /// Backlogs whose deliveries would only wait in the queue. However many there are, they share their rounds.
     blocked: Line,
@@ -95,14 +94,14 @@ impl Intake {
         unread.rev().filter(|tenant| !self.fresh.contains(tenant)).for_each(|tenant| self.backlog.rejoin_first(tenant));
     }
 
-    /// Whether the last round was one of many short turns.
+    /// Whether the last round had short turns, and more of them wait.
     pub fn is_between_short_turns(&self) -> bool {
         self.rounds_since_short == 0 && !self.short.is_empty()
     }
 
     /// Results were written, so a backlog that had to wait may go on.
-    pub fn recheck_backlog(&mut self) {
-        (self.backlog_not_before, self.has_written_since) = (Time(0), true);
+    pub fn note_write(&mut self) {
+        (self.backlog_not_before, self.has_written_since_round) = (Time(0), true);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -135,7 +134,7 @@ impl Intake {
             return turns;
         }
         // Loading their tenants takes long, and so does writing their results. Fresh events get a round after each.
-        let rounds_for_fresh = 1 + usize::from(std::mem::take(&mut self.has_written_since));
+        let rounds_for_fresh = 1 + usize::from(std::mem::take(&mut self.has_written_since_round));
         let is_for_fresh = !turns.fresh.is_empty() && self.rounds_since_short < rounds_for_fresh;
         self.rounds_since_short = if is_for_fresh { self.rounds_since_short + 1 } else { 0 };
         for name in self.short.take(if is_for_fresh { 0 } else { MAX_SHORT_TURNS }) {
@@ -182,5 +181,35 @@ impl Intake {
             self.backlog_not_before = now + RECHECK;
         }
         turns
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For each `r` of `steps`, whether that round has short turns. A `w` is a write. A fresh event comes before every step.
+    fn rounds_with_short_turns(steps: &str) -> Vec<bool> {
+        let mut intake = Intake::default();
+        (0..steps.len() * MAX_SHORT_TURNS).for_each(|number| intake.has_little(number.to_string().into()));
+        let take = |step| {
+            intake.hint("fresh".into());
+            if step == 'w' {
+                intake.note_write();
+                return None;
+            }
+            let turns = intake.take_turns(&Tenants::default(), &FanOuts::default(), &Scheduler::new(1), Time(0));
+            assert_eq!(turns.fresh.len(), 1);
+            assert_eq!(intake.is_between_short_turns(), !turns.short.is_empty());
+            Some(!turns.short.is_empty())
+        };
+        steps.chars().filter_map(take).collect()
+    }
+
+    #[test]
+    fn fresh_events_get_a_round_after_short_turns_and_after_a_write_but_never_all_rounds() {
+        assert_eq!(rounds_with_short_turns("rrrr"), [false, true].repeat(2));
+        assert_eq!(rounds_with_short_turns("rwrrrwrr"), [false, false, true].repeat(2));
+        assert_eq!(rounds_with_short_turns("wrwrwrwrwrwr"), [false, false, true].repeat(2));
     }
 }

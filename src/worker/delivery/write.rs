@@ -286,7 +286,7 @@ impl Writer {
             self.locked_rows.note();
         }
         work.unwritten.defer(locked, now);
-        work.intake.recheck_backlog();
+        work.intake.note_write();
     }
 
     fn settled(&mut self, work: &mut Work, fan_out: FanOut) {
